@@ -1,0 +1,172 @@
+"""One answer from several views of a stone: stills, multi-frame files and videos."""
+
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+
+from lithoscope.arrays import Pixels
+from lithoscope.decision import decide, reject
+from lithoscope.engine import Engine, Look
+from lithoscope.errors import InputError
+from lithoscope.limits import Limits, check_bytes
+from lithoscope.manifest import Manifest
+from lithoscope.reading.sources import Source, opened, read_frame
+from lithoscope.reading.stills import Frames, open_stills
+from lithoscope.reading.video import USUAL_RATE, is_video, sample_video, sampling_step
+from lithoscope.result import Answer, CaseFrame, CaseResult, Reason, Result
+from lithoscope.selection import KEPT_PER_SEQUENCE, Candidate, admit
+from lithoscope.view import find_view
+
+_MIXED_FRAMES = 0.25  # the share of frames that must look mixed for the case to
+Explain = Callable[[Look], Result]
+
+
+@dataclass(frozen=True)
+class Case:
+    result: CaseResult
+    sheet: Callable[[], bytes]  # draws the case's answer over its most telling frame
+
+
+def examine_case(
+    engine: Engine, files: Iterable[tuple[str, Source]], limits: Limits, explain: Explain
+) -> Case:
+    """Classify named files as one stone. A broken file is reported, and fails the case only if all are."""
+    gathering = _Gathering(engine, limits, explain)
+    for position, (name, source) in enumerate(files):
+        if position == limits.case_files:
+            raise InputError("too_many_files", f"A case may have at most {limits.case_files} files.")
+        try:
+            gathering.add(name, source)
+        except InputError as error:
+            failure = Reason(code=error.code, message=error.message)
+            gathering.seen.append(Candidate(name, None, error=failure))
+        check_bytes(gathering.still_bytes, limits.case_bytes, "total of the case's stills")
+    return gathering.conclude()
+
+
+class _Gathering:
+    def __init__(self, engine: Engine, limits: Limits, explain: Explain) -> None:
+        self._engine, self._limits, self._explain = engine, limits, explain
+        self.seen: list[Candidate] = []
+        self.still_bytes = 0
+        self._kept: list[Candidate] = []
+        self._first_frame: Pixels | None = None  # shown if every frame is rejected
+
+    def add(self, name: str, source: Source) -> None:
+        if isinstance(source, np.ndarray):
+            return self._add_still(name, read_frame(source, self._limits), source)
+        with opened(source) as stream:
+            if is_video(stream, self._limits):
+                return self._add_sequence(name, sample_video(stream, self._limits))
+            frames = self._open_stills(stream)
+        if frames.count == 1:
+            return self._add_still(name, frames.read(0), source)
+        self._add_sequence(name, self._sample(name, frames))
+
+    def _open_stills(self, stream: BinaryIO) -> Frames:
+        frames = open_stills(stream.read(self._limits.image_bytes + 1), self._limits)
+        self.still_bytes += stream.seek(0, io.SEEK_END)
+        return frames
+
+    def _sample(self, name: str, frames: Frames) -> Iterator[tuple[int, Pixels]]:
+        for index in range(0, frames.count, sampling_step(frames.count, USUAL_RATE)):
+            try:
+                yield index, frames.read(index)
+            except InputError as error:  # the frames before it still count
+                self.seen.append(Candidate(name, index, error=Reason(code=error.code, message=error.message)))
+                return
+
+    def _look(self, name: str, index: int, frame: Pixels) -> tuple[Look, Candidate]:
+        if self._first_frame is None:
+            self._first_frame = frame
+        look = self._engine.look(frame)
+        self.seen.append(Candidate.of(name, index, look))
+        return look, self.seen[-1]
+
+    def _add_still(self, name: str, frame: Pixels, source: Source) -> None:
+        look, candidate = self._look(name, 0, frame)
+        candidate.result = self._explain(look)
+        if candidate.answer:
+            candidate.reopen = partial(read_frame, source, self._limits)
+            admit(self._kept, candidate)
+
+    def _add_sequence(self, name: str, frames: Iterator[tuple[int, Pixels]]) -> None:
+        """Only the frames that are kept are explained, so memory does not grow with the length."""
+        kept: list[Candidate] = []
+        looks: dict[Candidate, Look] = {}
+        for index, frame in frames:
+            look, candidate = self._look(name, index, frame)
+            if candidate.answer:
+                looks[candidate] = look
+                admit(kept, candidate, most=KEPT_PER_SEQUENCE)
+                looks = {other: looks[other] for other in kept}
+        for candidate, look in looks.items():
+            candidate.result = self._explain(look)
+            candidate.reopen = partial(np.asarray, look.frame)
+            admit(self._kept, candidate)
+        # Of each class, only the surest frame can come to be shown.
+        for label in {candidate.leader for candidate in self._kept}:
+            for candidate in sorted((c for c in self._kept if c.leader == label), key=_sureness)[:-1]:
+                candidate.reopen = None
+
+    def conclude(self) -> Case:
+        if self._first_frame is None:
+            if not self.seen or not (error := self.seen[0].error):
+                raise InputError("empty", "The case has no files.")
+            lead = "No file of the case can be read. The first: " if len(self.seen) > 1 else ""
+            raise InputError(error.code, lead + error.message)
+        answer = _combine(self._kept, self.seen, self._engine.manifest)
+        frames = [
+            CaseFrame(
+                file=candidate.file,
+                frame=candidate.frame,
+                used=candidate.answer is not None,
+                reason=candidate.reason,
+                result=candidate.result,
+                error=candidate.error,
+            )
+            for candidate in self.seen
+        ]
+        return Case(
+            CaseResult(**dict(answer), frames=frames), partial(self._sheet, answer, self._first_frame)
+        )
+
+    def _sheet(self, answer: Answer, first_frame: Pixels) -> bytes:
+        shown = max(
+            (candidate for candidate in self._kept if candidate.reopen),
+            key=lambda candidate: (candidate.leader == answer.classes[0].label, _sureness(candidate)),
+            default=None,
+        )
+        frame = shown.reopen() if shown and shown.reopen else first_frame
+        result = self._engine.explain(self._engine.look(frame), overlays="none")
+        looked_at = sum(candidate.error is None for candidate in self.seen)
+        note = f"The answer rests on {len(self._kept)} of {looked_at} frames looked at; one is shown."
+        return self._engine.sheet(frame, find_view(frame), result, answer=answer, note=note)
+
+
+def _sureness(candidate: Candidate) -> float:
+    return candidate.answer.classes[0].probability if candidate.answer else 0.0
+
+
+def _combine(kept: list[Candidate], seen: list[Candidate], manifest: Manifest) -> Answer:
+    """Average the logits. Views of one stone are not independent, so more of them add no certainty."""
+    results = [candidate.result for candidate in kept if candidate.result]
+    if not results:
+        counts = Counter(candidate.reason for candidate in seen if candidate.reason)
+        return reject([code for code, _ in counts.most_common(3)], manifest)
+    order = [entry.label for entry in manifest.classes]
+    logits = np.mean(
+        [[s.logit for s in sorted(result.classes, key=lambda s: order.index(s.label))] for result in results],
+        axis=0,
+    )
+    labels = {result.prediction.label for result in results if result.prediction}
+    if sum(bool(result.mixture) for result in results) >= _MIXED_FRAMES * len(results):
+        labels |= {part.label for result in results for part in result.mixture}
+    if labels:
+        labels.add(order[int(logits.argmax())])
+    return decide(logits, manifest, mixed=sorted(labels) if len(labels) > 1 else ())

@@ -1,0 +1,1 @@
+"""Pictures of a result: overlays and the explanation sheet."""

@@ -1,0 +1,81 @@
+"""Drawing primitives on RGB arrays. The surround is dark and neutral, since colour is evidence."""
+
+import cv2
+import numpy as np
+
+from lithoscope.arrays import Pixels
+from lithoscope.geometry import Box, edges
+
+Colour = tuple[int, int, int]
+BACKGROUND: Colour = (22, 22, 22)
+PANEL: Colour = (36, 36, 36)
+INK: Colour = (240, 240, 240)
+MUTED: Colour = (165, 165, 165)
+BLACK: Colour = (0, 0, 0)
+WARNING: Colour = (255, 196, 0)
+DEMO_STRIP = 20  # pixels added under a demo model's pictures
+
+
+def blank(width: int, height: int, colour: Colour = BACKGROUND) -> Pixels:
+    return np.full((height, width, 3), colour, np.uint8)
+
+
+def fill(canvas: Pixels, x: int, y: int, width: int, height: int, colour: Colour) -> None:
+    canvas[y : y + height, x : x + width] = colour
+
+
+def paste(canvas: Pixels, picture: Pixels, x: int, y: int) -> None:
+    canvas[y : y + picture.shape[0], x : x + picture.shape[1]] = picture
+
+
+def outline(canvas: Pixels, box: Box) -> None:
+    """White on black, which shows on any surface."""
+    left, top, right, bottom = edges(box)
+    for colour, thickness in ((BLACK, 4), (INK, 2)):
+        cv2.rectangle(canvas, (left, top), (right - 1, bottom - 1), colour, thickness)
+
+
+def text_width(text: str, size: int, *, bold: bool = False) -> int:
+    return int(cv2.getTextSize((0, 0), text, (0, 0), cv2.FontFace("sans"), size, 600 if bold else 400)[2])
+
+
+def write(
+    canvas: Pixels,
+    text: str,
+    x: int,
+    y: int,
+    size: int,
+    colour: Colour = INK,
+    *,
+    bold: bool = False,
+    width: int | None = None,
+) -> None:
+    """One line with its baseline at y, shortened to `width` pixels."""
+    while width is not None and len(text) > 2 and text_width(text, size, bold=bold) > width:
+        text = text[:-2] + "…"
+    cv2.putText(canvas, text, (x, y), colour, cv2.FontFace("sans"), size, 600 if bold else 400)
+
+
+def wrap(text: str, size: int, width: int) -> list[str]:
+    lines: list[str] = []
+    for word in text.split():
+        if lines and text_width(f"{lines[-1]} {word}", size) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
+
+
+def mark_demo(picture: Pixels) -> Pixels:
+    """The picture with a strip under it, so that no pixel is hidden and coordinates still hold."""
+    strip = blank(picture.shape[1], DEMO_STRIP, WARNING)
+    write(strip, "DEMO: phantom-trained model", 4, 15, 13, BLACK, bold=True, width=picture.shape[1] - 6)
+    return np.vstack([picture, strip])
+
+
+def to_png(picture: Pixels) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def from_png(data: bytes) -> Pixels:
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))

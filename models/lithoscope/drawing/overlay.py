@@ -1,0 +1,69 @@
+"""Draw a prototype's heatmap on the frame as contour lines, which leave the stone's colour visible."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from lithoscope.arrays import Pixels
+from lithoscope.drawing.canvas import Colour, mark_demo, outline, to_png
+from lithoscope.geometry import Box, edges, resize, whole
+from lithoscope.geometry import box_between as between
+from lithoscope.result import Evidence
+from lithoscope.view import View
+
+_LONGEST_SIDE = 640
+_SHORTEST_SIDE = 256
+_LEVELS = (0.2, 0.4, 0.6, 0.8, 0.95)  # of the scale's top
+VIRIDIS: Pixels = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A part of the frame, resized, and black outside the field of view, where names are burned in."""
+
+    picture: Pixels
+    part: Box
+
+    @classmethod
+    def of(cls, frame: Pixels, view: View, part: Box, longest: int) -> "Scene":
+        scale = longest / max(part.width, part.height)
+        left, top, right, bottom = edges(part)
+        size = max(1, round(part.width * scale)), max(1, round(part.height * scale))
+        picture = resize(frame[top:bottom, left:right], *size)
+        inside = np.zeros(picture.shape[:2], np.uint8)
+        cv2.fillConvexPoly(inside, np.rint((view.outline - (left, top)) * scale).astype(np.int32), 1)
+        return cls(picture * inside[..., None], part)
+
+    def place(self, box: Box) -> Box:
+        """Where a box of the frame lies in the picture."""
+        scale = max(self.picture.shape[:2]) / max(self.part.width, self.part.height)
+        return between(*((np.array(edges(box)) - 2 * (self.part.x, self.part.y)) * scale))
+
+
+def scale_top(prototypes: Sequence[Evidence]) -> float:
+    """The largest similarity in a result: all its pictures share one colour scale, from 0 to this."""
+    return max(1e-6, *(value or 0.0 for entry in prototypes for row in entry.heatmap.values for value in row))
+
+
+def draw_evidence(scene: Scene, evidence: Evidence, top: float) -> Pixels:
+    picture = scene.picture.copy()
+    area = scene.place(evidence.heatmap.box)
+    values = np.nan_to_num(np.array(evidence.heatmap.values, np.float32))
+    fine = cv2.resize(values, (area.width, area.height), interpolation=cv2.INTER_LINEAR)
+    for level in _LEVELS:
+        above = (fine >= level * top).astype(np.uint8)
+        lines, _ = cv2.findContours(above, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(area.x, area.y))
+        colour: Colour = tuple(VIRIDIS[round(255 * level)].tolist())
+        cv2.drawContours(picture, lines, -1, colour, 1 if max(picture.shape) < 400 else 2, cv2.LINE_AA)
+    outline(picture, scene.place(evidence.box))
+    return picture
+
+
+def overlay_png(
+    frame: Pixels, view: View, evidence: Evidence, prototypes: Sequence[Evidence], *, demo: bool
+) -> bytes:
+    longest = int(np.clip(max(frame.shape[:2]), _SHORTEST_SIDE, _LONGEST_SIDE))
+    picture = draw_evidence(Scene.of(frame, view, whole(frame), longest), evidence, scale_top(prototypes))
+    return to_png(mark_demo(picture) if demo else picture)

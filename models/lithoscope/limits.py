@@ -1,0 +1,34 @@
+"""How much input one call may bring."""
+
+from dataclasses import dataclass
+
+from lithoscope.errors import InputError
+
+MEGABYTE = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Largest input accepted. A picture over a limit is refused before it is decoded."""
+
+    image_bytes: int = 100 * MEGABYTE
+    image_pixels: int = 50_000_000
+    video_bytes: int = 2000 * MEGABYTE
+    case_files: int = 200
+    case_bytes: int = 500 * MEGABYTE  # of a case's stills together
+
+
+def check_bytes(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise InputError("too_large", f"The {what} is over the limit of {limit / MEGABYTE:g} MB.")
+
+
+def check_pixels(width: int, height: int, limits: Limits) -> None:
+    if width * height > limits.image_pixels:
+        raise too_many_pixels(limits)
+
+
+def too_many_pixels(limits: Limits) -> InputError:
+    return InputError(
+        "too_many_pixels", f"The picture is over the limit of {limits.image_pixels / 1e6:g} megapixels."
+    )

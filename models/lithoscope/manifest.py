@@ -1,0 +1,128 @@
+"""What a bundle says about itself: the schema of `manifest.json`."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lithoscope.geometry import Box
+from lithoscope.result import Descriptors
+
+FORMAT = 1
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class ClassInfo(_Part):
+    label: str
+    name: str
+    subtype: str | None = None
+
+
+class Preprocessing(_Part):
+    """How a frame becomes tiles. Whitening happens inside the graph."""
+
+    tiling: Literal["view", "patches"] = Field(
+        description="`view`: the field of view is one tile. `patches`: tiles at the training scale."
+    )
+    input_size: int = Field(gt=0, description="Side of a tile as the network takes it.")
+    grid: int = Field(gt=0, description="Cells along a tile's side.")
+    patch_size: int = Field(gt=0, description="Side of a training tile, in pixels of its source.")
+    view_size: float | None = Field(
+        default=None, gt=0, description="Diameter of the views that the patches were cut from, if known."
+    )
+    finds_stone: bool = Field(default=False, description="Whether masks taught it stone from background.")
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+
+
+class Head(_Part):
+    """The last layer, before calibration."""
+
+    pooled_cells: int = Field(gt=0)
+    weights: list[list[float]]  # class × prototype
+    bias: list[float]
+
+
+class Perturbations(_Part):
+    """Strengths of the four changes behind the descriptors; the defaults are the published ones."""
+
+    hue: float = Field(default=0.1, description="Turns added to the hue.")
+    saturation: float = Field(default=0.3, description="Share of the way toward grey.")
+    intensity: float = Field(default=0.2, description="Share of the brightness taken away.")
+    texture: float = Field(default=4.0, description="Filter strength h of non-local means.")
+    texture_window: int = Field(default=21, description="Search window of non-local means, in pixels.")
+
+
+class Thresholds(_Part):
+    """Where doubt begins. The defaults doubt nothing."""
+
+    min_brightness: float = 0.0
+    max_glare: float = 1.0
+    min_sharpness: float = 0.0
+    min_colour: float = 0.0
+    max_strangeness: float | None = None
+    plausible: float = Field(default=0.0, description="A class less probable than this is ruled out.")
+    confident: float = Field(default=0.0, description="Least probability of an `ok` answer.")
+    mixed_share: float = Field(default=1.0, description="Share of a second type that makes a stone mixed.")
+
+
+class Calibration(_Part):
+    temperature: float = Field(default=1.0, gt=0)
+    thresholds: Thresholds = Thresholds()
+    error_rate: float = Field(description="The rate that the thresholds were fitted to.")
+    groups: int = Field(default=0, description="Validation groups behind the fit.")
+    supported: bool = Field(default=False, description="Whether those groups are enough for that rate.")
+
+
+class PrototypeInfo(_Part):
+    label: str
+    number: int = Field(gt=0)
+    picture: str
+    source: str | None = None  # the training tile that it comes from, unless left out
+    source_box: Box | None = None
+    descriptors: Descriptors
+
+    @property
+    def id(self) -> str:
+        return f"{self.label}-{self.number}"
+
+
+class SplitResults(_Part):
+    """Measured through the serving code. Accuracy is the leading class's; a rejection is wrong."""
+
+    images: int
+    groups: int
+    accuracy: float
+    balanced_accuracy: float
+    ok: float = Field(description="Share answered `ok`.")
+    accuracy_when_ok: float | None
+    rejected: float
+    coverage: float = Field(description="Share whose `plausible` holds the truth.")
+
+
+class Manifest(_Part):
+    format: int = FORMAT
+    id: str = ""
+    family: Literal["protopnet"] = "protopnet"
+    demo: bool = False
+    classes: list[ClassInfo]
+    preprocessing: Preprocessing
+    head: Head
+    prototypes: list[PrototypeInfo]
+    perturbations: Perturbations = Perturbations()
+    calibration: Calibration
+    recipe: dict[str, Any]
+    seed: int
+    data: dict[str, dict[str, int]] = Field(description="Images by split and class.")
+    results: dict[str, SplitResults] = {}
+    warnings: list[str] = []
+    files: dict[str, str] = Field(default={}, description="SHA-256 of every other file.")
+
+    @model_validator(mode="after")
+    def _check_head(self) -> Self:
+        rows = [len(self.prototypes)] * len(self.classes)
+        if [len(row) for row in self.head.weights] != rows or len(self.head.bias) != len(rows):
+            raise ValueError("the last layer does not fit the classes and prototypes")
+        return self

@@ -1,0 +1,105 @@
+"""The textbook surface of each stone type, and of the tissue around it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from lithoscope.arrays import Floats
+from lithoscope.phantoms.fields import blur, colour, grains, noise
+
+
+class Surface(NamedTuple):
+    height: Floats  # pixels toward the camera
+    albedo: Floats  # size × size × 3
+    gloss: float
+
+
+# A relief gives the height and a factor on the albedo. `unit` is the scale of its features.
+Relief = Callable[[Generator, int, float], tuple[Floats, Floats]]
+
+
+def _rounded_bumps(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    cells = grains(rng, size, 44 * unit)
+    dome = np.sqrt((1 - cells.dx**2 - cells.dy**2).clip(0.02))
+    return blur(42 * unit * dome, 1.6), 0.45 + 0.6 * blur(dome, 2) ** 2
+
+
+def _sharp_spikes(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    height = np.zeros((size, size), np.float32)
+    for spacing in (40 * unit, 27 * unit):
+        cells = grains(rng, size, spacing)
+        angle = cells.each(rng, 0, np.pi)
+        along = cells.dx * np.cos(angle) + cells.dy * np.sin(angle)
+        across = cells.dy * np.cos(angle) - cells.dx * np.sin(angle)
+        height = np.maximum(height, spacing * (0.8 - 0.7 * np.abs(along) - 1.7 * np.abs(across)))
+    return blur(0.8 * height, 0.6), 1.05 + 0.6 * height / height.max()
+
+
+def _smooth(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    pores = (noise(rng, size, 5 * unit) - 1.9).clip(0, 1)
+    bands = np.sin(7 * noise(rng, size, 170 * unit))
+    return 3 * noise(rng, size, 70 * unit) - 2 * pores, 1 + 0.05 * bands - 0.45 * pores
+
+
+def _blunt_crystals(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    cells = grains(rng, size, 38 * unit)
+    tilt = cells.dx * cells.each(rng, -0.6, 0.6) + cells.dy * cells.each(rng, -0.6, 0.6)
+    height = 38 * unit * (tilt + cells.each(rng, 0, 0.25))
+    return blur(height, 1.5), blur(cells.each(rng, 0.85, 1.08), 1.2)
+
+
+def _finely_rough(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    dapples = np.tanh(2 * noise(rng, size, 17 * unit))
+    return 0.9 * noise(rng, size, 4 * unit), 0.96 + 0.09 * dapples + 0.05 * noise(rng, size, 3.5 * unit)
+
+
+def _granular(rng: Generator, size: int, unit: float) -> tuple[Floats, Floats]:
+    cells = grains(rng, size, 14 * unit)
+    dome = 1 - cells.dx**2 - cells.dy**2
+    return blur(7 * unit * dome, 1.1), 0.8 + 0.26 * blur(dome, 1.2)
+
+
+class _Look(NamedTuple):
+    """Ranges of colour overlap on purpose, so that colour alone does not give the type away."""
+
+    relief: Relief
+    hue: tuple[float, float]
+    saturation: tuple[float, float]
+    value: tuple[float, float]
+    gloss: float
+
+
+_LOOKS = {
+    "WW": _Look(_rounded_bumps, (18, 36), (0.45, 0.72), (0.32, 0.58), 0.35),
+    "WD": _Look(_sharp_spikes, (30, 44), (0.3, 0.58), (0.68, 0.92), 0.3),
+    "UA": _Look(_smooth, (22, 36), (0.52, 0.82), (0.72, 0.95), 0.12),
+    "STR": _Look(_blunt_crystals, (30, 48), (0.06, 0.27), (0.78, 0.95), 0.15),
+    "BRU": _Look(_finely_rough, (30, 46), (0.08, 0.36), (0.76, 0.95), 0.08),
+    "CYS": _Look(_granular, (36, 49), (0.38, 0.68), (0.72, 0.94), 0.3),
+}
+
+
+def stone_surface(rng: Generator, label: str, size: int, unit: float) -> Surface:
+    look = _LOOKS[label]
+    height, shade = look.relief(rng, size, unit)
+    base = colour(rng.uniform(*look.hue), rng.uniform(*look.saturation), rng.uniform(*look.value))
+    shade = shade * (1 + 0.05 * noise(rng, size, 90 * unit))
+    return Surface(height - height.mean(), shade[..., None] * base, look.gloss * rng.uniform(0.5, 1.5))
+
+
+def tissue_surface(rng: Generator, size: int) -> Surface:
+    """Mucosa with folds, swellings and vessels. It knows nothing of the stone's type."""
+    base = colour(rng.uniform(-22, 24), rng.uniform(0.2, 0.68), rng.uniform(0.6, 0.95))
+    albedo = (1 + 0.07 * noise(rng, size, size / 7))[..., None] * base
+    for wavelength in (size / 5, size / 12, size / 24):
+        course = noise(rng, size, wavelength) + 0.15 * noise(rng, size, wavelength / 4)
+        vessels = np.exp(-((course / rng.uniform(0.03, 0.09)) ** 2)) * noise(rng, size, size / 4).clip(0, 1)
+        albedo *= 1 - rng.uniform(0.1, 0.8) * vessels[..., None] * np.array([0.25, 0.75, 0.65], np.float32)
+    height = rng.uniform(6, 26) * noise(rng, size, size / 4)
+    height += rng.uniform(0, 7) * np.sin(4 * noise(rng, size, size / 2))
+    height += (
+        rng.uniform(0, 3) * noise(rng, size, rng.uniform(12, 40)) * noise(rng, size, size / 3).clip(0, 1)
+    )
+    return Surface(height, albedo, rng.uniform(0.05, 0.45))

@@ -1,0 +1,134 @@
+"""The typed answer. Its JSON form is the body of `/classify`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from lithoscope.geometry import Box
+
+Status = Literal["ok", "uncertain", "rejected"]
+DESCRIPTORS = ("hue", "saturation", "intensity", "texture")
+DEMO_NOTICE = "Demo model, trained on rendered phantoms. It says nothing about real stones."
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class ModelInfo(_Part):
+    id: str = Field(description="Changes whenever anything in the bundle does.")
+    family: str
+    demo: bool = Field(description=f"If true: {DEMO_NOTICE}")
+
+
+class Reason(_Part):
+    code: str = Field(
+        description="close_call, mixed, unfamiliar, no_stone, too_dark, glare, blurred or greyscale."
+    )
+    message: str = Field(description="What happened, and what the operator can do.")
+
+
+class Prediction(_Part):
+    label: str
+    name: str
+    subtype: str | None
+    probability: float
+
+
+class ClassScore(_Part):
+    label: str
+    probability: float = Field(description="The softmax of the logits.")
+    logit: float = Field(description="The bias plus every prototype's contribution to this class.")
+    bias: float
+
+
+class Descriptors(_Part):
+    """How far a prototype's score falls when one property of the picture is changed. Signed."""
+
+    hue: float
+    saturation: float
+    intensity: float
+    texture: float
+
+
+class DescriptorPair(_Part):
+    local: Descriptors | None = Field(description="On this picture; null if not computed.")
+    global_: Descriptors = Field(alias="global", description="Over the training set.")
+    agreement: float | None = Field(description="Cosine of the two; null if not computed.")
+
+
+class Heatmap(_Part):
+    box: Box
+    values: list[list[float | None]] = Field(
+        description="Raw similarity, row by row over `box`; null where no cell counted."
+    )
+
+
+class Evidence(_Part):
+    """One prototype, and what it found in the picture."""
+
+    id: str
+    label: str
+    image_url: str
+    similarity: float = Field(description="The mean of its scores over the tiles used.")
+    contribution: float = Field(description="To the leading class's logit.")
+    contributions: dict[str, float]
+    sentence: str | None
+    box: Box = Field(description="Its strongest evidence, in its best tile.")
+    heatmap: Heatmap
+    descriptors: DescriptorPair
+    overlay_png: str | None = Field(description="Base64; null if not asked for.")
+
+
+class MixturePart(_Part):
+    label: str
+    share: float = Field(description="Of the visible area that could be told.")
+    boxes: list[Box]
+
+
+class ImageSize(_Part):
+    width: int
+    height: int
+
+
+class TileReport(_Part):
+    box: Box
+    used: bool
+    reason: str | None = Field(description="Why it did not count: a reason's code.")
+
+
+class Answer(_Part):
+    """What a single frame's result and a case's have in common."""
+
+    model: ModelInfo
+    status: Status
+    reasons: list[Reason]
+    prediction: Prediction | None = Field(description="Null unless the status is `ok`.")
+    plausible: list[str] = Field(description="The classes not ruled out; empty if rejected.")
+    classes: list[ClassScore] = Field(description="The leading class first; empty if rejected.")
+
+
+class Result(Answer):
+    """The answer for one frame, with its reasons."""
+
+    prototypes: list[Evidence] = Field(description="Largest contribution first; empty if rejected.")
+    mixture: list[MixturePart]
+    image: ImageSize
+    tiles: list[TileReport]
+
+
+class CaseFrame(_Part):
+    file: str = Field(description="The file's name, or its position from 0 if it came without one.")
+    frame: int | None = Field(description="From 0 within the file; null if the file could not be read.")
+    used: bool
+    reason: str | None = Field(
+        default=None, description="Why it did not count: a reason's code, duplicate, or surplus."
+    )
+    result: Result | None = Field(description="Null for a sequence's frames that did not count.")
+    error: Reason | None = Field(default=None, description="An input error's code and message.")
+
+
+class CaseResult(Answer):
+    """One answer for several views of a stone, with the frames behind it."""
+
+    frames: list[CaseFrame]
