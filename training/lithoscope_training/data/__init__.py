@@ -1,0 +1,1 @@
+"""From a folder or a manifest to checked, split and cut training data."""

@@ -1,0 +1,112 @@
+"""Cut a training image into tiles, with the library's own cropping and resizing."""
+
+from dataclasses import dataclass
+from statistics import median
+
+import cv2
+import numpy as np
+
+from lithoscope.arrays import Mask, Pixels
+from lithoscope.geometry import Box, box_between, coverage, cut, whole
+from lithoscope.limits import Limits
+from lithoscope.manifest import Preprocessing
+from lithoscope.reading.sources import read_frame
+from lithoscope.tiling import PATCH_BORDER, lay_tiles, patch_side
+from lithoscope.view import View, find_view
+from lithoscope_training.data.dataset import Dataset
+from lithoscope_training.data.masks import read_mask
+from lithoscope_training.data.samples import TRAIN, Sample
+from lithoscope_training.recipe import DataRecipe, Recipe
+
+_LARGEST_PATCH = 512  # borderless pictures up to this size are taken for patches that were cut beforehand
+_STEPS = 16  # candidate positions along a patch's side
+_MOST_PATCHES = 32  # of one frame
+
+
+@dataclass(frozen=True)
+class Patch:
+    box: Box  # on the frame
+    pixels: Pixels
+    cells: Mask  # those that count: in view, and on the stone if there is a mask
+
+
+@dataclass(frozen=True)
+class CutImage:
+    frame: Pixels
+    view: View
+    patches: list[Patch]
+
+
+def plan_tiling(dataset: Dataset, recipe: Recipe) -> Preprocessing:
+    """Decide from the training images how frames are tiled, now and when serving. Whitening comes later."""
+    samples = dataset.split(TRAIN)
+    shapes = [dataset.shapes[sample.digest] for sample in samples]
+    view_size = median(shape.view_size for shape in shapes)
+    longest = median(max(shape.width, shape.height) for shape in shapes)
+    squareness = median(min(shape.width, shape.height) for shape in shapes) / longest
+    masked = samples[0].mask is not None
+    precut = recipe.data.images == "patches" or (
+        recipe.data.images == "auto"
+        and median(shape.border for shape in shapes) < PATCH_BORDER
+        and longest <= (recipe.data.patch_size if masked else _LARGEST_PATCH)
+        and squareness > 0.9
+    )
+    from_masks = masked and not precut
+    return Preprocessing(
+        tiling="patches" if precut or masked else "view",
+        input_size=recipe.network.input_size,
+        grid=recipe.grid,
+        patch_size=round(
+            min(recipe.data.patch_size, view_size) if from_masks else longest if precut else view_size
+        ),
+        view_size=view_size if from_masks else None,
+        finds_stone=masked,
+        mean=(0, 0, 0),
+        deviation=(1, 1, 1),
+    )
+
+
+def cut_image(sample: Sample, preprocessing: Preprocessing, recipe: DataRecipe) -> CutImage:
+    """At least one patch, each with at least one cell that counts."""
+    frame = read_frame(sample.path, Limits())
+    mask = read_mask(sample.mask) if sample.mask and preprocessing.finds_stone else None
+    if mask is not None and preprocessing.view_size:
+        view = find_view(frame)
+        boxes = place_patches(mask, patch_side(view, preprocessing), recipe)
+        patches = [
+            Patch(box, view.cut(frame, box, preprocessing.input_size)[0], np.empty(0)) for box in boxes
+        ]
+    else:
+        layout = lay_tiles(frame, preprocessing, kind="auto" if preprocessing.tiling == "view" else "patch")
+        view, patches = layout.view, [Patch(tile.box, tile.pixels, tile.cells) for tile in layout.tiles]
+    if mask is not None:
+        shares = [stone_shares(mask, patch.box, preprocessing) for patch in patches]
+        patches = [
+            Patch(patch.box, patch.pixels, share >= min(0.5, share.max()))
+            for patch, share in zip(patches, shares, strict=True)
+        ]
+    return CutImage(frame, view, patches)
+
+
+def stone_shares(mask: Mask, box: Box, preprocessing: Preprocessing) -> Mask:
+    """How much of each cell of a tile the mask covers."""
+    return coverage(cut(mask.astype(np.uint8) * 255, box, preprocessing.input_size) / 255, preprocessing.grid)
+
+
+def place_patches(mask: Mask, side: float, recipe: DataRecipe) -> list[Box]:
+    """Greedily, the squares that the stone covers best, with little overlap. The best one is always taken."""
+    bounds, step = whole(mask), side / _STEPS
+    size = max(1, round(bounds.width / step)), max(1, round(bounds.height / step))
+    small = cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    # cover[row, column] is for the patch whose top left corner is there.
+    cover = cv2.blur(small, (_STEPS, _STEPS), anchor=(0, 0), borderType=cv2.BORDER_CONSTANT)
+    cover = cover[: max(1, size[1] - _STEPS + 1), : max(1, size[0] - _STEPS + 1)].round(4)
+    rows, columns = np.indices(cover.shape)
+    boxes: list[Box] = []
+    while not boxes or (cover.max() >= recipe.patch_cover and len(boxes) < _MOST_PATCHES):
+        row, column = np.unravel_index(cover.argmax(), cover.shape)
+        left, top = round(column * bounds.width / size[0]), round(row * bounds.height / size[1])
+        boxes.append(box_between(left, top, left + round(side), top + round(side)))
+        shared = (_STEPS - abs(rows - row)).clip(0) * (_STEPS - abs(columns - column)).clip(0)
+        cover[shared > recipe.patch_overlap * _STEPS**2] = -1
+    return boxes

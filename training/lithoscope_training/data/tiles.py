@@ -1,0 +1,62 @@
+"""All the tiles of the training and validation images, cut once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lithoscope.arrays import Floats, Mask, Pixels
+from lithoscope.geometry import spread
+from lithoscope.manifest import Preprocessing
+from lithoscope.terminal import track
+from lithoscope_training.data.dataset import Dataset
+from lithoscope_training.data.patches import cut_image
+from lithoscope_training.data.samples import TRAIN, VAL, Sample
+from lithoscope_training.data.store import RowFile
+from lithoscope_training.recipe import DataRecipe
+
+
+@dataclass(frozen=True)
+class TileSet:
+    """N tiles, the training ones first."""
+
+    pixels: RowFile
+    cells: Mask  # N × g × g
+    labels: Floats  # N class indices
+    sources: list[tuple[Sample, int]]  # each tile's image, and its number among that image's patches
+    train: Floats  # indices
+    val: Floats
+    preprocessing: Preprocessing  # with the training tiles' channel means and deviations
+
+
+def cut_tiles(dataset: Dataset, preprocessing: Preprocessing, recipe: DataRecipe, cache: Path) -> TileSet:
+    size = preprocessing.input_size
+    sources: list[tuple[Sample, int]] = []
+    cells, moments = [], []
+
+    def pixels() -> Iterator[Pixels]:
+        for sample in track(dataset.split(TRAIN) + dataset.split(VAL), "Cutting tiles"):
+            for number, patch in enumerate(cut_image(sample, preprocessing, recipe).patches):
+                sources.append((sample, number))
+                cells.append(patch.cells)
+                if sample.split == TRAIN:
+                    values = patch.pixels[::2, ::2][spread(patch.cells, size // 2)] / 255
+                    moments.append((values.mean(axis=0), (values**2).mean(axis=0)))
+                yield patch.pixels
+
+    store = RowFile(cache / "tiles", (size, size, 3), np.uint8)
+    store.write(pixels())
+    mean, square = np.mean(moments, axis=0)
+    deviation = np.sqrt((square - mean**2).clip(1e-4))
+    return TileSet(
+        pixels=store,
+        cells=np.stack(cells),
+        labels=np.array([dataset.labels.index(sample.label) for sample, _ in sources]),
+        sources=sources,
+        train=np.arange(len(moments)),
+        val=np.arange(len(moments), len(sources)),
+        preprocessing=preprocessing.model_copy(
+            update={"mean": tuple(mean.tolist()), "deviation": tuple(deviation.tolist())}
+        ),
+    )

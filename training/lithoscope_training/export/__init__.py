@@ -1,0 +1,1 @@
+"""From a checkpoint to a bundle. What is measured here goes through the code that serves."""

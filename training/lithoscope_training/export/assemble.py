@@ -1,0 +1,156 @@
+"""Put a bundle together from a checkpoint and its data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lithoscope.bundle import FAMILIARITY, GRAPH, Bundle, check_replaceable, write_bundle
+from lithoscope.descriptors import named
+from lithoscope.manifest import Calibration, Head, Manifest, PrototypeInfo
+from lithoscope.result import DEMO_NOTICE, DESCRIPTORS
+from lithoscope.runtime import Network
+from lithoscope.terminal import console
+from lithoscope_training.checkpoint import Checkpoint, RunState
+from lithoscope_training.data.dataset import Dataset
+from lithoscope_training.data.samples import TEST, TRAIN, VAL
+from lithoscope_training.errors import TrainingError
+from lithoscope_training.export.calibration import calibrate, groups_needed
+from lithoscope_training.export.graph import check_agreement, to_onnx
+from lithoscope_training.export.held_out import measure, read_held_out
+from lithoscope_training.export.pictures import Portrait, portray
+from lithoscope_training.export.strengths import balance
+from lithoscope_training.export.survey import survey, take_turns, training_tiles
+from lithoscope_training.network import PrototypeHead
+from lithoscope_training.recipe import Recipe
+
+_BALANCING_IMAGES = 18
+_CHECKED_TILES = 6
+
+
+def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source_views: bool) -> Manifest:
+    state, recipe = checkpoint.state, checkpoint.state.recipe
+    _check_exportable(state, dataset)
+    check_replaceable(out)
+    console.print("Exporting.")
+    model = checkpoint.network()
+    files = {GRAPH: to_onnx(model, state.preprocessing.input_size)}
+    check_on = Network(files[GRAPH], "cpu")
+    portraits = portray(state, dataset, check_on)
+    check_agreement(model, check_on, [portrait.tile for portrait in portraits[:_CHECKED_TILES]])
+    manifest = _draft(state, dataset, model.head, portraits, files, source_views=source_views)
+
+    network = Network(files[GRAPH], "auto")
+    samples = take_turns(dataset.split(TRAIN))[: recipe.export.descriptor_images or None]
+    if recipe.export.perturbations == "balanced":
+        tiles = [
+            next(training_tiles(sample, manifest, recipe.data)).pixels
+            for sample in samples[:_BALANCING_IMAGES]
+        ]
+        manifest = manifest.model_copy(update={"perturbations": balance(tiles, network)})
+    descriptors, familiarity = survey(samples, manifest, recipe.data, network)
+    files[FAMILIARITY] = familiarity.to_json()
+    prototypes = [
+        entry.model_copy(update={"descriptors": named(values)})
+        for entry, values in zip(manifest.prototypes, descriptors, strict=True)
+    ]
+
+    held_out = {name: read_held_out(dataset.split(name), manifest, network) for name in (VAL, TEST)}
+    calibration = calibrate(held_out[VAL], manifest, familiarity, recipe.export)
+    manifest = manifest.model_copy(update={"prototypes": prototypes, "calibration": calibration})
+    results = {name: measure(images, manifest, familiarity) for name, images in held_out.items() if images}
+    manifest = manifest.model_copy(update={"results": results})
+    manifest = manifest.model_copy(update={"warnings": dataset.warnings + _warnings(manifest)})
+    return write_bundle(Bundle(manifest, files), out)
+
+
+def _check_exportable(state: RunState, dataset: Dataset) -> None:
+    if not state.origins:
+        raise TrainingError(
+            "This checkpoint's prototypes are not training cells yet. Export best.safetensors."
+        )
+    if state.preprocessing.finds_stone and not state.stone_fitted:
+        raise TrainingError(
+            "This checkpoint has not learnt where the stone is. Finish the run with `train --resume`, "
+            "and export its best.safetensors."
+        )
+    if {entry.label for entry in state.classes} != set(dataset.labels):
+        raise TrainingError(
+            f"The checkpoint's classes ({', '.join(entry.label for entry in state.classes)}) "
+            f"are not those of the data ({', '.join(dataset.labels)})."
+        )
+
+
+def _draft(
+    state: RunState,
+    dataset: Dataset,
+    head: PrototypeHead,
+    portraits: list[Portrait],
+    files: dict[str, bytes],
+    *,
+    source_views: bool,
+) -> Manifest:
+    """The manifest before anything is measured. Adds the pictures to `files`."""
+    prototypes = []
+    for owner, origin, portrait in zip(head.owners.tolist(), state.origins, portraits, strict=True):
+        stem = f"prototypes/{owner}-{origin.number}"  # a label need not be a legal file name
+        files[f"{stem}.png"] = portrait.picture
+        if source_views:
+            files[f"{stem}-source.png"] = portrait.source
+        prototypes.append(
+            PrototypeInfo(
+                label=state.classes[owner].label,
+                number=origin.number,
+                picture=f"{stem}.png",
+                source=f"{stem}-source.png" if source_views else None,
+                source_box=portrait.box if source_views else None,
+                descriptors=named(np.zeros(len(DESCRIPTORS))),
+            )
+        )
+    return Manifest(
+        demo=state.recipe.export.demo,
+        classes=state.classes,
+        preprocessing=state.preprocessing,
+        head=Head(
+            pooled_cells=head.pooled_cells,
+            weights=head.last.weight.tolist(),
+            bias=head.last.bias.tolist() if state.recipe.network.bias else [0.0] * len(state.classes),
+        ),
+        prototypes=prototypes,
+        calibration=Calibration(error_rate=state.recipe.export.error_rate),
+        recipe=_without_paths(state.recipe),
+        seed=state.seed,
+        data=dataset.counts(),
+    )
+
+
+def _without_paths(recipe: Recipe) -> dict[str, Any]:
+    settings = recipe.model_dump(mode="json")
+    settings["backbone"]["weights"] = Path(recipe.backbone.weights).name
+    return settings
+
+
+def _warnings(manifest: Manifest) -> list[str]:
+    calibration, warnings = manifest.calibration, []
+    rate = calibration.error_rate
+    if not calibration.supported:
+        warnings.append(
+            f"The validation data are too few to support an error rate of {100 * rate:g}%: that takes "
+            f"{groups_needed(rate)} groups with usable images, and there are {calibration.groups} groups in all. "
+            "Expect more errors than that on new specimens."
+        )
+    if test := manifest.results.get(TEST):
+        measured = {
+            "`ok` answers are right": test.accuracy_when_ok,
+            "`plausible` holds the truth": test.coverage,
+        }
+        warnings += [
+            f"On the test split, {what} in {share:.1%} of cases, short of the {100 * (1 - rate):g}% aimed at."
+            for what, share in measured.items()
+            if share is not None and share < 1 - rate
+        ]
+    else:
+        warnings.append(
+            "There is no test split. The validation data chose and calibrated the model, so they flatter it."
+        )
+    return [*warnings, DEMO_NOTICE] if manifest.demo else warnings

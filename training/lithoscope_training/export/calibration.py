@@ -1,0 +1,122 @@
+"""Fit the temperature and every threshold of doubt, on groups that were not trained on."""
+
+from math import ceil
+
+import numpy as np
+
+from lithoscope.arrays import Floats, softmax
+from lithoscope.assessment import can_be_mixed, mean_scores
+from lithoscope.familiarity import Familiarity
+from lithoscope.manifest import Calibration, Manifest, Thresholds
+from lithoscope.mixture import area_shares, label_cells
+from lithoscope.observation import Reading, merge_maps
+from lithoscope_training.export.held_out import HeldOut
+from lithoscope_training.metrics import equal_weights
+from lithoscope_training.recipe import ExportRecipe
+
+# A few validation groups show only part of what is normal, so each limit stands back from them.
+_DARK_MARGIN = 2.0
+_BLUR_MARGIN = 1.5
+_STRANGE_MARGIN = 1.3
+_LEAST_GLARE = 0.3
+_GREY = 2.0  # a channel spread that compression alone can cause
+_MIXED_SHARES = (0.12, 0.45)
+_TEMPERATURES = np.geomspace(0.05, 50, 400)
+
+
+def groups_needed(error_rate: float) -> int:
+    """With fewer groups than this, no conformal threshold can promise the rate."""
+    return ceil(1 / error_rate - 1 - 1e-9)
+
+
+def calibrate(
+    images: list[HeldOut], manifest: Manifest, familiarity: Familiarity, recipe: ExportRecipe
+) -> Calibration:
+    groups, rate = len({image.sample.specimen for image in images}), recipe.error_rate
+    readings = [reading for image in images for reading in image.readings]
+    limits = _fit_limits(
+        [r for r in readings if r.shows_stone] or readings, familiarity, recipe.rejection_rate
+    )
+    calibration = Calibration(
+        thresholds=limits, error_rate=rate, groups=groups, supported=groups >= groups_needed(rate)
+    )
+
+    manifest = manifest.model_copy(update={"calibration": calibration})
+    answered = [(image, used) for image in images if (used := image.assess(manifest, familiarity).used)]
+    if not answered:  # nothing to fit to, so nothing may be called sure
+        return calibration.model_copy(update={"supported": False})
+    labels = [entry.label for entry in manifest.classes]
+    truth = np.array([labels.index(image.sample.label) for image, _ in answered])
+    specimens = np.array([image.sample.specimen for image, _ in answered])
+    logits = np.array([mean_scores(used) for _, used in answered]) @ np.transpose(manifest.head.weights)
+    logits += manifest.head.bias
+
+    calibration = calibration.model_copy(update={"temperature": fit_temperature(logits, truth)})
+    probabilities = softmax(logits / calibration.temperature)
+    plausible = fit_plausible(probabilities[np.arange(len(truth)), truth], specimens, rate)
+    manifest = manifest.model_copy(update={"calibration": calibration})
+    seconds = [
+        np.sort(area_shares(label_cells(merge_maps(used, image.lattice), manifest), len(labels)))[-2]
+        for image, used in answered
+        if can_be_mixed(used, manifest)
+    ]
+    doubts = {
+        "plausible": plausible,
+        "confident": fit_confident(probabilities, truth, plausible, rate),
+        "mixed_share": float(
+            np.clip(np.quantile(seconds, 1 - rate / 4) if seconds else 0.25, *_MIXED_SHARES)
+        ),
+    }
+    return calibration.model_copy(update={"thresholds": limits.model_copy(update=doubts)})
+
+
+def _fit_limits(readings: list[Reading], familiarity: Familiarity, rate: float) -> Thresholds:
+    brightness, glare, sharpness, colour = np.transpose([reading.quality for reading in readings])
+    strangeness = [familiarity.strangeness(reading.features) for reading in readings]
+    return Thresholds(
+        min_brightness=np.quantile(brightness, rate) / _DARK_MARGIN,
+        max_glare=float(np.interp(np.quantile(glare, 1 - rate), (0, 1), (_LEAST_GLARE, 1))),
+        min_sharpness=np.quantile(sharpness, rate) / _BLUR_MARGIN,
+        min_colour=min(_GREY, np.quantile(colour, rate) / 2),
+        max_strangeness=np.quantile(strangeness, 1 - rate) * _STRANGE_MARGIN,
+    )
+
+
+def fit_temperature(logits: Floats, truth: Floats) -> float:
+    """The temperature of least class-balanced log loss.
+
+    The targets are softened as Platt's are: on n images that are all right, the unsoftened loss
+    would fall for ever, and promise a certainty that n images cannot show.
+    """
+    count, classes = logits.shape
+    targets = np.full(logits.shape, 1 / ((count + 2) * (classes - 1)))
+    targets[np.arange(count), truth] = (count + 1) / (count + 2)
+    weights = equal_weights(truth)
+    losses = [-weights @ (targets * np.log(softmax(logits / t) + 1e-300)).sum(axis=1) for t in _TEMPERATURES]
+    return float(_TEMPERATURES[np.argmin(losses)])
+
+
+def fit_plausible(true_probabilities: Floats, specimens: Floats, rate: float) -> float:
+    """The split-conformal threshold: ruling out the classes below it loses the truth at most at `rate`.
+
+    Each of G groups weighs 1 / (G + 1), and the unseen one counts as lost. With too few groups
+    that would rule out nothing, so images stand in for groups, and the rate is no longer promised.
+    A class that is more probable than the rate itself is never ruled out.
+    """
+    units = specimens if len(set(specimens)) >= groups_needed(rate) else np.arange(len(specimens))
+    count, order = len(set(units)), np.argsort(true_probabilities)
+    weights = equal_weights(units)[order]
+    lost = (1 + count * (np.cumsum(weights) - weights)) / (count + 1)  # with the threshold at each image
+    allowed = true_probabilities[order][lost <= rate + 1e-9]
+    return min(rate, float(allowed[-1] if len(allowed) else true_probabilities.min()))
+
+
+def fit_confident(probabilities: Floats, truth: Floats, plausible: float, rate: float) -> float:
+    """The least probability, from one half, above which `ok` answers are wrong at most at `rate`."""
+    ranked = np.sort(probabilities, axis=1)
+    alone = ranked[:, -2] < plausible
+    leading, wrong = ranked[alone, -1], (probabilities.argmax(axis=1) != truth)[alone]
+    for threshold in np.unique([0.5, *leading[leading > 0.5]]):
+        if (leading >= threshold).any() and wrong[leading >= threshold].mean() <= rate:
+            return float(threshold)
+    return 1.0

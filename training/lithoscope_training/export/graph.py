@@ -1,0 +1,54 @@
+"""The network as an ONNX graph, and the check that both give the same numbers."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+
+from lithoscope.arrays import Pixels
+from lithoscope.runtime import INPUT, Maps, Network
+from lithoscope_training.errors import TrainingError
+from lithoscope_training.network import ProtoPNet
+
+OPSET = 18
+_TOLERANCE = 5e-3  # of an output's largest value
+
+
+def to_onnx(network: ProtoPNet, size: int) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # about the exporter's own internals
+        program = torch.onnx.export(
+            network.eval(),
+            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+            input_names=[INPUT],
+            output_names=Maps._fields,
+            dynamic_shapes=({0: "tiles"},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter attaches stack traces, which name the paths of the machine that trained.
+    for part in (
+        model,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return bytes(model.SerializeToString())
+
+
+@torch.no_grad()
+def check_agreement(network: ProtoPNet, exported: Network, tiles: list[Pixels]) -> None:
+    expected = network(torch.from_numpy(np.stack(tiles)))
+    for name, ours, theirs in zip(Maps._fields, expected, exported.run(tiles), strict=True):
+        gap = np.abs(ours.numpy() - theirs).max()
+        if not gap <= _TOLERANCE * max(1.0, ours.abs().max().item()):
+            raise TrainingError(f"ONNX and PyTorch disagree on {name} by {gap:.3g}, so nothing was written.")

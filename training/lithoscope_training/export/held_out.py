@@ -1,0 +1,58 @@
+"""Images that were not trained on, as the serving code sees them, and the results on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lithoscope.assessment import Assessment, assess
+from lithoscope.familiarity import Familiarity
+from lithoscope.geometry import Box, Lattice, whole
+from lithoscope.limits import Limits
+from lithoscope.manifest import Manifest, SplitResults
+from lithoscope.observation import Reading, observe
+from lithoscope.reading.sources import read_frame
+from lithoscope.runtime import Network
+from lithoscope.terminal import track
+from lithoscope.tiling import lay_tiles
+from lithoscope_training.data.samples import Sample
+from lithoscope_training.metrics import balanced_accuracy
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The network's readings of one image. They do not depend on the calibration, so they are made once."""
+
+    sample: Sample
+    readings: list[Reading]
+    lattice: Lattice
+    bounds: Box
+
+    def assess(self, manifest: Manifest, familiarity: Familiarity) -> Assessment:
+        return assess(self.readings, self.lattice, self.bounds, manifest, familiarity)
+
+
+def read_held_out(samples: list[Sample], manifest: Manifest, network: Network) -> list[HeldOut]:
+    images = []
+    for sample in track(samples, "Classifying held-out images"):
+        frame = read_frame(sample.path, Limits())
+        layout = lay_tiles(frame, manifest.preprocessing)
+        images.append(HeldOut(sample, observe(layout.tiles, network, manifest), layout.lattice, whole(frame)))
+    return images
+
+
+def measure(images: list[HeldOut], manifest: Manifest, familiarity: Familiarity) -> SplitResults:
+    answers = [image.assess(manifest, familiarity).answer for image in images]
+    truth = np.array([image.sample.label for image in images])
+    leading = np.array([answer.classes[0].label if answer.classes else "" for answer in answers])
+    status = np.array([answer.status for answer in answers])
+    right = leading == truth
+    return SplitResults(
+        images=len(images),
+        groups=len({image.sample.specimen for image in images}),
+        accuracy=right.mean(),
+        balanced_accuracy=balanced_accuracy(truth, leading),
+        ok=(status == "ok").mean(),
+        accuracy_when_ok=right[status == "ok"].mean() if "ok" in status else None,
+        rejected=(status == "rejected").mean(),
+        coverage=np.mean([label in answer.plausible for label, answer in zip(truth, answers, strict=True)]),
+    )

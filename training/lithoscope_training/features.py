@@ -1,0 +1,103 @@
+"""Backbone features of the tiles. Whatever is frozen is run once, and cached on disk."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from lithoscope.arrays import Floats, Mask, Pixels
+from lithoscope.terminal import track
+from lithoscope_training.augmentation import augment
+from lithoscope_training.backbone import Backbone
+from lithoscope_training.data.store import RowFile
+from lithoscope_training.data.tiles import TileSet
+from lithoscope_training.recipe import AugmentationRecipe
+
+PLAIN = 0  # the view that is not augmented; views from 1 are fixed augmentations
+FRESH = -1  # augmented anew, and so never cached
+_BATCH = 16
+
+
+def batches(indices: Floats, size: int) -> list[Floats]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def run_backbone(backbone: Backbone, pixels: Pixels, device: torch.device) -> Tensor:
+    """In mixed precision on CUDA. What follows the backbone needs full precision, and is cheap."""
+    with torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
+        features: Tensor = backbone(torch.from_numpy(pixels).to(device))
+    return features.float()
+
+
+class FeatureSource:
+    """Gives N × L × C features, and the N × L mask of the cells that count."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        tiles: TileSet,
+        recipe: AugmentationRecipe,
+        cache: Path,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self._backbone, self._tiles, self._recipe = backbone, tiles, recipe
+        self._cache, self._seed, self._device = cache, seed, device
+        self.fixed_views = range(1 + (recipe.views if recipe.probability else 0))
+
+    def draw_views(self, count: int, rng: Generator) -> Floats:
+        """Which view of each tile an epoch shows."""
+        augmented = rng.integers(1, self._recipe.views + 1, count) if self._recipe.views else FRESH
+        return np.where(rng.random(count) < self._recipe.probability, augmented, PLAIN)
+
+    def live(self, indices: Floats, views: Floats, rng: Generator | None) -> tuple[Tensor, Tensor]:
+        """Through the backbone as it is now, with gradients if they are on."""
+        pixels, cells = self._pictures(indices, views, rng)
+        counted = torch.from_numpy(cells).flatten(1).to(self._device)
+        return run_backbone(self._backbone, pixels, self._device), counted
+
+    @torch.no_grad()
+    def frozen(self, indices: Floats, views: Floats, rng: Generator) -> tuple[Tensor, Tensor]:
+        parts = [
+            self.live(indices[views == view], views[views == view], rng)
+            if view == FRESH
+            else self.cached(indices[views == view], view)
+            for view in np.unique(views)
+        ]
+        order = torch.from_numpy(np.argsort(np.argsort(views, kind="stable")))
+        return torch.cat([part[0] for part in parts])[order], torch.cat([part[1] for part in parts])[order]
+
+    def cached(self, indices: Floats, view: int = PLAIN) -> tuple[Tensor, Tensor]:
+        # The last channel holds the mask, which augmentation moves.
+        shape = (self._tiles.cells[0].size, self._backbone.channels + 1)
+        store = RowFile(self._cache / f"features-{view}", shape, np.float16)
+        if not store.path.exists():
+            store.write(self._compute(view))
+        rows = torch.from_numpy(store.read(indices)).to(self._device)
+        return rows[..., :-1].float(), rows[..., -1] > 0
+
+    def forget(self) -> None:
+        """Call before the backbone changes."""
+        for path in self._cache.glob("features-*"):
+            path.unlink()
+
+    def _compute(self, view: int) -> Iterator[Floats]:
+        wanted = np.arange(len(self._tiles.labels)) if view == PLAIN else self._tiles.train
+        for indices in track(batches(wanted, _BATCH), f"Features, view {view}"):
+            with torch.no_grad():
+                features, counted = self.live(indices, np.full(len(indices), view), None)
+            yield torch.cat([features, counted[..., None]], dim=-1).half().cpu().numpy()
+
+    def _pictures(self, indices: Floats, views: Floats, rng: Generator | None) -> tuple[Pixels, Mask]:
+        pixels, cells = self._tiles.pixels.read(indices), self._tiles.cells[indices]
+        for row in np.flatnonzero(views != PLAIN):
+            chance = (
+                rng
+                if rng and views[row] == FRESH
+                else np.random.default_rng([self._seed, views[row], indices[row]])
+            )
+            pixels[row], cells[row] = augment(pixels[row], cells[row], chance, self._recipe)
+        return pixels, cells

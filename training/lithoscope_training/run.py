@@ -1,0 +1,117 @@
+"""A whole run: check the data, train, and export."""
+
+import shutil
+from pathlib import Path
+
+import torch
+
+from lithoscope.bundle import check_replaceable
+from lithoscope.manifest import Manifest
+from lithoscope.terminal import console, warn
+from lithoscope_training.checkpoint import BEST, LAST, Checkpoint, RunState, load_checkpoint, save_checkpoint
+from lithoscope_training.data.dataset import Dataset, load_dataset
+from lithoscope_training.data.patches import plan_tiling
+from lithoscope_training.data.samples import TRAIN
+from lithoscope_training.data.tiles import cut_tiles
+from lithoscope_training.errors import TrainingError
+from lithoscope_training.export.assemble import export_bundle
+from lithoscope_training.features import FeatureSource
+from lithoscope_training.network import ProtoPNet
+from lithoscope_training.recipe import Recipe, load_recipe
+from lithoscope_training.stone_finder import fit_stone_head
+from lithoscope_training.trainer import Trainer
+
+
+def run_folder(out: Path) -> Path:
+    out = out.resolve()
+    return out.with_name(f"{out.name}.run")
+
+
+def train(
+    data: Path, out: Path, recipe: Recipe | None = None, seed: int | None = None, *, resume: bool = False
+) -> Manifest:
+    """A resumed run keeps its recipe and seed. A new one defaults to `fast` and 0."""
+    check_replaceable(out)
+    folder = run_folder(out)
+    last = load_checkpoint(folder / LAST) if resume and (folder / LAST).exists() else None
+    if resume and not last:
+        warn(f"There is no checkpoint in {folder}, so the run starts from the beginning.")
+    recipe = recipe or (last.state.recipe if last else load_recipe("fast"))
+    seed = seed if seed is not None else last.state.seed if last else 0
+
+    dataset = load_dataset(data, recipe, seed)
+    for name, counts in dataset.counts().items():
+        console.print(f"{name}: " + ", ".join(f"{count} {label}" for label, count in counts.items()))
+    for warning in dataset.warnings:
+        warn(warning)
+    if last:
+        _check_same_run(last.state, recipe, seed, dataset)
+        console.print(f"Resuming after step {last.state.steps_done}.")
+    fit(dataset, recipe, seed, folder, last)
+    return export_bundle(
+        load_checkpoint(folder / BEST), dataset, out, source_views=recipe.export.source_views
+    )
+
+
+def fit(dataset: Dataset, recipe: Recipe, seed: int, folder: Path, last: Checkpoint | None = None) -> None:
+    """Leave the best model in the folder's `BEST` checkpoint."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    name = f"{torch.cuda.get_device_name()}, in mixed precision" if device.type == "cuda" else "the CPU"
+    console.print(f"Training on {name}.")
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(seed)
+    cache = folder / "cache"
+    if not last:
+        shutil.rmtree(cache, ignore_errors=True)
+    try:
+        tiles = cut_tiles(dataset, plan_tiling(dataset, recipe), recipe.data, cache)
+        if last:
+            state, network = last.state, last.network()
+        else:
+            network = ProtoPNet(recipe, tiles.preprocessing, len(dataset.classes), pretrained=True)
+            state = RunState(
+                recipe=recipe,
+                seed=seed,
+                classes=dataset.classes,
+                preprocessing=tiles.preprocessing,
+                fingerprint=dataset.fingerprint(),
+                splits={sample.digest: sample.split or TRAIN for sample in dataset.samples},
+            )
+            _set_aside(folder)
+            save_checkpoint(folder / LAST, state, network)
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        source = FeatureSource(network.backbone, tiles, recipe.augmentation, cache, seed, device)
+        trainer = Trainer(network, tiles, source, state, folder)
+        if last:
+            trainer.restore(last)
+        trainer.run()
+    finally:  # the cache holds patient images, so only a kill leaves it behind
+        shutil.rmtree(cache, ignore_errors=True)
+
+    best = load_checkpoint(folder / BEST)
+    if best.state.preprocessing.finds_stone and not best.state.stone_fitted:
+        network = best.network().to(device)
+        right = fit_stone_head(network, dataset.split(TRAIN), best.state.preprocessing, seed)
+        console.print(f"Stone against background: {right:.1%} of training cells right.")
+        save_checkpoint(folder / BEST, best.state.model_copy(update={"stone_fitted": True}), network)
+
+
+def _check_same_run(state: RunState, recipe: Recipe, seed: int, dataset: Dataset) -> None:
+    same = {"recipe": state.recipe == recipe, "seed": state.seed == seed}
+    same["data"] = not all(same.values()) or state.fingerprint == dataset.fingerprint()
+    if changed := [name for name, equal in same.items() if not equal]:
+        raise TrainingError(
+            f"The run cannot be resumed: its {' and '.join(changed)} changed. "
+            "Restore that, or leave out --resume to start again."
+        )
+
+
+def _set_aside(folder: Path) -> None:
+    """Starting again by mistake must not cost the run before."""
+    if earlier := [folder / name for name in (LAST, BEST) if (folder / name).exists()]:
+        previous = folder / "previous"
+        shutil.rmtree(previous, ignore_errors=True)
+        previous.mkdir()
+        for path in earlier:
+            path.replace(previous / path.name)
+        console.print(f"The earlier run's checkpoints are now in {previous}.")

@@ -1,0 +1,166 @@
+"""Walk the schedule, keeping a checkpoint after every step and the best projected model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from lithoscope.arrays import Floats
+from lithoscope.terminal import console, track
+from lithoscope_training.checkpoint import BEST, LAST, Checkpoint, RunState, save_checkpoint
+from lithoscope_training.data.tiles import TileSet
+from lithoscope_training.errors import TrainingError
+from lithoscope_training.features import PLAIN, FeatureSource, batches
+from lithoscope_training.losses import Objective
+from lithoscope_training.metrics import balanced_accuracy
+from lithoscope_training.network import ProtoPNet
+from lithoscope_training.projection import project
+from lithoscope_training.schedule import Step, plan_steps
+
+_STATISTICS_TILES = 256
+
+
+class Trainer:
+    """Each step draws its random numbers from the seed and its own position, so resuming changes nothing."""
+
+    def __init__(
+        self, network: ProtoPNet, tiles: TileSet, source: FeatureSource, state: RunState, folder: Path
+    ) -> None:
+        self._network, self._tiles, self._source = network.eval(), tiles, source
+        self._state, self._folder = state, folder
+        head, schedule = network.head, state.recipe.schedule
+        self._device = head.owners.device
+        self._labels = torch.from_numpy(tiles.labels).to(self._device)
+        self._objective = Objective(head, state.recipe.loss, 1 / torch.bincount(self._labels[tiles.train]))
+        self._rates = schedule.backbone_rate, schedule.addon_rate, schedule.prototype_rate
+        self._optimisers: dict[str, torch.optim.Optimizer] = {
+            "features": torch.optim.Adam(
+                [
+                    {"params": network.backbone.parameters(), "weight_decay": schedule.weight_decay},
+                    {"params": head.addon.parameters(), "weight_decay": schedule.weight_decay},
+                    {"params": [head.prototypes]},
+                ]
+            ),
+            "last_layer": torch.optim.Adam(head.last.parameters(), schedule.last_layer_rate),
+        }
+        self._scaler = torch.GradScaler(self._device.type, enabled=self._device.type == "cuda")
+        self._scores: Tensor | None = (
+            None  # view × training tile × prototype, while only the last layer changes
+        )
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        for name, optimiser in self._optimisers.items():
+            checkpoint.restore(name, optimiser)
+        if checkpoint.state.scaler:
+            self._scaler.load_state_dict(checkpoint.state.scaler)
+
+    def run(self) -> None:
+        state = self._state
+        phases: dict[str, Callable[[Step, Generator], str]] = {
+            "features": self._train_features,
+            "projection": self._project,
+            "last layer": self._train_last_layer,
+            "selection": self._select,
+        }
+        if not state.steps_done and state.recipe.network.standardise:
+            features, counted = self._source.cached(self._tiles.train[:_STATISTICS_TILES])
+            self._network.head.standardise.fit(features[counted])
+        steps = plan_steps(state.recipe)
+        for index in range(state.steps_done, len(steps)):
+            step = steps[index]
+            report = phases[step.phase](step, np.random.default_rng([state.seed, index]))
+            state.steps_done, state.scaler = index + 1, self._scaler.state_dict()
+            save_checkpoint(self._folder / LAST, state, self._network, **self._optimisers)
+            console.print(f"[{index + 1}/{len(steps)}] {step}: {report}")
+
+    def _train_features(self, step: Step, rng: Generator) -> str:
+        network, source, optimiser = self._network, self._source, self._optimisers["features"]
+        self._scores, self._state.origins = None, []
+        for group, rate in zip(optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = rate * step.rate_factor
+        if step.trains_backbone:
+            source.forget()
+        network.head.train()
+        network.backbone.train(step.trains_backbone)  # a frozen one keeps its BatchNorm statistics
+        fetch = source.live if step.trains_backbone else source.frozen
+        losses = []
+        for indices in track(self._shuffled(rng), str(step).capitalize()):
+            output = network.head(*fetch(indices, source.draw_views(len(indices), rng), rng))
+            losses.append(
+                self._descend(self._objective.terms(output, self._labels[indices]), optimiser, step)
+            )
+        network.eval()
+        return f"loss {np.mean(losses):.3f}"
+
+    def _project(self, step: Step, rng: Generator) -> str:
+        self._scores = None
+        self._require_finite({"weights": sum(p.sum() for p in self._network.parameters())}, step)
+        distinct = self._state.recipe.network.distinct_sources
+        origins = self._state.origins = project(
+            self._network.head, self._source, self._tiles, distinct=distinct
+        )
+        return f"{len(origins)} prototypes from {len({origin.digest for origin in origins})} images"
+
+    def _train_last_layer(self, step: Step, rng: Generator) -> str:
+        if self._scores is None:
+            self._scores = torch.stack(
+                [self._score(self._tiles.train, view) for view in self._source.fixed_views]
+            )
+        losses = []
+        for indices in self._shuffled(rng):
+            views = self._source.draw_views(len(indices), rng).clip(min=PLAIN)
+            logits = self._network.head.last(self._scores[views, indices])
+            terms = self._objective.last_layer_terms(logits, self._labels[indices])
+            losses.append(self._descend(terms, self._optimisers["last_layer"], step))
+        return f"loss {np.mean(losses):.3f}"
+
+    @torch.no_grad()
+    def _select(self, step: Step, rng: Generator) -> str:
+        val, state = self._tiles.val, self._state
+        logits = self._network.head.last(self._score(val, PLAIN))
+        terms = self._objective.last_layer_terms(logits, self._labels[val])
+        self._require_finite(terms, step)
+        accuracy = balanced_accuracy(self._tiles.labels[val], logits.argmax(dim=1).cpu().numpy())
+        merit = accuracy, -terms["cross-entropy"].item()
+        if better := state.best is None or merit > state.best:
+            state.best = merit
+            save_checkpoint(self._folder / BEST, state, self._network)
+        return f"balanced accuracy {accuracy:.3f} on validation tiles" + (
+            ", the best so far" if better else ""
+        )
+
+    @torch.no_grad()
+    def _score(self, indices: Floats, view: int) -> Tensor:
+        head, scores = self._network.head, []
+        for part in batches(indices, 32):
+            features, counted = self._source.cached(part, view)
+            scores.append(head.scores(head.distances(head.embed(features)), counted))
+        return torch.cat(scores)
+
+    def _shuffled(self, rng: Generator) -> list[Floats]:
+        """Batches of nearly equal size: a last one of a single tile would upset BatchNorm."""
+        order = rng.permutation(self._tiles.train)
+        return np.array_split(order, -(-len(order) // self._state.recipe.schedule.batch_size))
+
+    def _descend(self, terms: dict[str, Tensor], optimiser: torch.optim.Optimizer, step: Step) -> float:
+        self._require_finite(terms, step)
+        loss = torch.stack(list(terms.values())).sum()
+        self._network.zero_grad()
+        torch.autograd.backward(self._scaler.scale(loss))
+        self._scaler.step(optimiser)
+        self._scaler.update()
+        return loss.item()
+
+    def _require_finite(self, terms: dict[str, Tensor], step: Step) -> None:
+        broken = [name for name, value in terms.items() if not value.isfinite()]
+        if not broken:
+            return
+        weights = [name for name, value in self._network.named_parameters() if not value.isfinite().all()]
+        cause = f"the weights {weights[0]} are not finite" if weights else "the network's values overflowed"
+        raise TrainingError(
+            f"Training stopped at {step}: {' and '.join(broken)} turned NaN or infinite, because {cause}. "
+            "Lower the recipe's learning rates, and check the backbone's weights."
+        )
