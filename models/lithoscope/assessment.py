@@ -12,7 +12,7 @@ from lithoscope.manifest import Manifest
 from lithoscope.mixture import find_mixture
 from lithoscope.observation import Reading, merge_maps
 from lithoscope.result import Answer, MixturePart
-from lithoscope.screening import frame_faults, tile_fault
+from lithoscope.screening import frame_faults, screen
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def assess(
     readings: list[Reading], lattice: Lattice, bounds: Box, manifest: Manifest, familiarity: Familiarity
 ) -> Assessment:
     thresholds = manifest.calibration.thresholds
-    faults = [tile_fault(reading, thresholds, familiarity) for reading in readings]
+    faults = screen(readings, thresholds, familiarity)
     used = [reading for reading, fault in zip(readings, faults, strict=True) if not fault]
     if not used:
         codes = frame_faults(readings, [fault for fault in faults if fault], thresholds)

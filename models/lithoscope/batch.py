@@ -97,7 +97,7 @@ def _classify(engine: Engine, file: Path, *, in_full: bool) -> tuple[Answer, Cal
             result = (
                 engine.explain(look) if in_full else engine.explain(look, descriptors="none", overlays="none")
             )
-            return result, partial(engine.sheet, look.frame, look.layout.view, result)
+            return result, partial(engine.sheet_of, look.frame, look.layout.view, result)
     explain = partial(engine.explain, descriptors="top" if in_full else "none", overlays="none")
     case = examine_case(engine, [(file.name, file)], limits, explain)
     return case.result, case.sheet

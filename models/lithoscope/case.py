@@ -20,7 +20,6 @@ from lithoscope.reading.stills import Frames, open_stills
 from lithoscope.reading.video import USUAL_RATE, is_video, sample_video, sampling_step
 from lithoscope.result import Answer, CaseFrame, CaseResult, Reason, Result
 from lithoscope.selection import KEPT_PER_SEQUENCE, Candidate, admit
-from lithoscope.view import find_view
 
 _MIXED_FRAMES = 0.25  # the share of frames that must look mixed for the case to
 Explain = Callable[[Look], Result]
@@ -143,10 +142,9 @@ class _Gathering:
             default=None,
         )
         frame = shown.reopen() if shown and shown.reopen else first_frame
-        result = self._engine.explain(self._engine.look(frame), overlays="none")
         looked_at = sum(candidate.error is None for candidate in self.seen)
         note = f"The answer rests on {len(self._kept)} of {looked_at} frames looked at; one is shown."
-        return self._engine.sheet(frame, find_view(frame), result, answer=answer, note=note)
+        return self._engine.sheet(self._engine.look(frame), answer=answer, note=note)
 
 
 def _sureness(candidate: Candidate) -> float:

@@ -74,7 +74,7 @@ class Classifier:
             raise InputError("bad_argument", "The result comes from another model.")
         if (result.image.height, result.image.width) != pixels.shape[:2]:
             raise InputError("bad_argument", "The result is for an image of another size.")
-        return self._engine.sheet(pixels, find_view(pixels), result)
+        return self._engine.sheet_of(pixels, find_view(pixels), result)
 
 
 def load(

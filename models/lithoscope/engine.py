@@ -50,7 +50,13 @@ class Engine:
             overlays=overlays,
         )
 
-    def sheet(
+    def sheet(self, look: Look, *, answer: Answer | None = None, note: str = "") -> bytes:
+        """The explanation sheet as PNG. For a mixed stone it shows prototypes of several classes."""
+        result = self.explain(look, descriptors="all" if look.assessment.mixture else "top", overlays="none")
+        return self.sheet_of(look.frame, look.layout.view, result, answer=answer, note=note)
+
+    def sheet_of(
         self, frame: Pixels, view: View, result: Result, *, answer: Answer | None = None, note: str = ""
     ) -> bytes:
+        """The sheet for a result that is at hand."""
         return to_png(draw_sheet(frame, view, result, self.bundle, answer=answer, note=note))

@@ -62,7 +62,9 @@ class Thresholds(_Part):
     max_glare: float = 1.0
     min_sharpness: float = 0.0
     min_colour: float = 0.0
-    max_strangeness: float | None = None
+    max_strangeness: float = Field(default=1e9, description="Of a tile's features.")
+    max_stone_strangeness: float = Field(default=1e9, description="Of all a frame's stone, on average.")
+    max_tint_strangeness: float = Field(default=1e9, description="Of a tile's colour.")
     plausible: float = Field(default=0.0, description="A class less probable than this is ruled out.")
     confident: float = Field(default=0.0, description="Least probability of an `ok` answer.")
     mixed_share: float = Field(default=1.0, description="Share of a second type that makes a stone mixed.")

@@ -7,7 +7,7 @@ import numpy as np
 from lithoscope.arrays import Floats, Mask
 from lithoscope.geometry import Box, Lattice, spread
 from lithoscope.manifest import Manifest
-from lithoscope.quality import Quality, measure_quality
+from lithoscope.quality import Quality, measure_quality, measure_tint
 from lithoscope.runtime import Network
 from lithoscope.tiling import LEAST_TILE_SHARE, Tile
 
@@ -24,6 +24,7 @@ class Reading:
     pooled: Floats  # P × k: flat indices of each prototype's best cells, the best first
     shows_stone: bool
     features: Floats  # the backbone's, averaged over the cells that count
+    tint: Floats
     quality: Quality
 
     @property
@@ -47,6 +48,7 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
         shows_stone = not manifest.preprocessing.finds_stone or bool(on_stone.sum() >= enough)
         cells = on_stone if shows_stone else tile.cells
         ranked = np.argsort(-np.where(cells, similarity, -np.inf).reshape(len(similarity), -1), kind="stable")
+        subject = spread(cells, len(tile.pixels))
         readings.append(
             Reading(
                 row=tile.row,
@@ -57,7 +59,8 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
                 pooled=ranked[:, : min(manifest.head.pooled_cells, cells.sum())].copy(),
                 shows_stone=shows_stone,
                 features=features[:, cells].mean(axis=1),
-                quality=measure_quality(tile.pixels, tile.inside, spread(cells, len(tile.pixels))),
+                tint=measure_tint(tile.pixels, subject),
+                quality=measure_quality(tile.pixels, tile.inside, subject),
             )
         )
     return readings

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lithoscope.arrays import Mask, Pixels
+from lithoscope.arrays import Floats, Mask, Pixels
 
 _CLIPPED = 245  # every channel above this: the sensor saturated, and the colour is gone
 _RIM = np.ones((9, 9), np.uint8)  # the view's own edge is sharp, however blurred the scene
@@ -33,3 +33,9 @@ def measure_quality(tile: Pixels, inside: Mask, subject: Mask) -> Quality:
         sharpness=float(detail[core].mean() / (grey[core].mean() + 8)),
         colour=float((high - low).mean()),
     )
+
+
+def measure_tint(tile: Pixels, subject: Mask) -> Floats:
+    """ln(red / green) and ln(blue / green) of the subject's mean colour, which exposure leaves alone."""
+    red, green, blue = np.array(cv2.mean(tile, subject.astype(np.uint8))[:3]) + 4
+    return np.log([red / green, blue / green])

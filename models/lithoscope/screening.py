@@ -2,14 +2,30 @@
 
 from collections import Counter
 
+import numpy as np
+
 from lithoscope.familiarity import Familiarity
 from lithoscope.manifest import Thresholds
 from lithoscope.observation import Reading
 
 
-def tile_fault(reading: Reading, thresholds: Thresholds, familiarity: Familiarity) -> str | None:
-    """The code of the first reason for which the tile does not count."""
-    quality, strangest = reading.quality, thresholds.max_strangeness
+def screen(readings: list[Reading], thresholds: Thresholds, familiarity: Familiarity) -> list[str | None]:
+    """For each tile, the code of the reason for which it does not count, or None."""
+    faults = [_tile_fault(reading, thresholds, familiarity) for reading in readings]
+    # In a foreign frame, the least strange tile must not be left to answer alone.
+    stone = [r for r, fault in zip(readings, faults, strict=True) if fault in (None, "unfamiliar")]
+    if stone and mean_strangeness(stone, familiarity) > thresholds.max_stone_strangeness:
+        return [fault or "unfamiliar" for fault in faults]
+    return faults
+
+
+def mean_strangeness(readings: list[Reading], familiarity: Familiarity) -> float:
+    distances = [familiarity.features.distance(reading.features) for reading in readings]
+    return float(np.average(distances, weights=[reading.cells.sum() for reading in readings]))
+
+
+def _tile_fault(reading: Reading, thresholds: Thresholds, familiarity: Familiarity) -> str | None:
+    quality = reading.quality
     if quality.brightness < thresholds.min_brightness:
         return "too_dark"
     if quality.glare > thresholds.max_glare:
@@ -20,7 +36,10 @@ def tile_fault(reading: Reading, thresholds: Thresholds, familiarity: Familiarit
         return "no_stone"
     if quality.sharpness < thresholds.min_sharpness:
         return "blurred"
-    if strangest is not None and familiarity.strangeness(reading.features) > strangest:
+    if (
+        familiarity.features.distance(reading.features) > thresholds.max_strangeness
+        or familiarity.tint.distance(reading.tint) > thresholds.max_tint_strangeness
+    ):
         return "unfamiliar"
     return None
 

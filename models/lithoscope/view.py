@@ -91,7 +91,7 @@ def _lit(small: Pixels) -> Mask:
     black = float(np.percentile(rim, 25))
     threshold = max(_BLACK, black + 6) if black < _BRIGHTEST_BLACK else _BLACK
     side = max(3, min(value.shape) // 24) | 1
-    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    kernel = np.ones((side, side), np.uint8)
     return cv2.morphologyEx((value > threshold).astype(np.uint8), cv2.MORPH_OPEN, kernel)
 
 

@@ -88,8 +88,8 @@ def _report(manifest: Manifest, out: Path) -> None:
         )
         console.print(
             f"{name}, {results.images} images: balanced accuracy {results.balanced_accuracy:.3f}, "
-            f"accuracy {results.accuracy:.3f}; {results.ok:.1%} ok{when_ok}, {results.rejected:.1%} rejected; "
-            f"plausible holds the truth in {results.coverage:.1%}."
+            f"accuracy {results.accuracy:.3f}; {results.ok:.1%} ok{when_ok}, "
+            f"{results.rejected:.1%} rejected; plausible holds the truth in {results.coverage:.1%}."
         )
     for warning in manifest.warnings:
         warn(warning)

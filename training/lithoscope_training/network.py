@@ -1,4 +1,7 @@
-"""ProtoPNet (Chen et al., 2019). Shapes: N tiles, L cells, C channels, D dimensions, P prototypes, K classes."""
+"""ProtoPNet (Chen et al., 2019).
+
+Shapes: N tiles, L cells, C channels, D dimensions, P prototypes, K classes.
+"""
 
 from typing import NamedTuple
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,14 +37,13 @@ class Trainer:
         self._labels = torch.from_numpy(tiles.labels).to(self._device)
         self._objective = Objective(head, state.recipe.loss, 1 / torch.bincount(self._labels[tiles.train]))
         self._rates = schedule.backbone_rate, schedule.addon_rate, schedule.prototype_rate
+        groups: list[dict[str, Any]] = [
+            {"params": network.backbone.parameters(), "weight_decay": schedule.weight_decay},
+            {"params": head.addon.parameters(), "weight_decay": schedule.weight_decay},
+            {"params": [head.prototypes]},
+        ]
         self._optimisers: dict[str, torch.optim.Optimizer] = {
-            "features": torch.optim.Adam(
-                [
-                    {"params": network.backbone.parameters(), "weight_decay": schedule.weight_decay},
-                    {"params": head.addon.parameters(), "weight_decay": schedule.weight_decay},
-                    {"params": [head.prototypes]},
-                ]
-            ),
+            "features": torch.optim.Adam(groups),
             "last_layer": torch.optim.Adam(head.last.parameters(), schedule.last_layer_rate),
         }
         self._scaler = torch.GradScaler(self._device.type, enabled=self._device.type == "cuda")
@@ -97,7 +97,9 @@ class Trainer:
 
     def _project(self, step: Step, rng: Generator) -> str:
         self._scores = None
-        self._require_finite({"weights": sum(p.sum() for p in self._network.parameters())}, step)
+        self._require_finite(
+            {"the last update": torch.stack([p.sum() for p in self._network.parameters()]).sum()}, step
+        )
         distinct = self._state.recipe.network.distinct_sources
         origins = self._state.origins = project(
             self._network.head, self._source, self._tiles, distinct=distinct

@@ -8,8 +8,7 @@ import numpy as np
 
 from lithoscope.arrays import Pixels
 from lithoscope.drawing.canvas import Colour, mark_demo, outline, to_png
-from lithoscope.geometry import Box, edges, resize, whole
-from lithoscope.geometry import box_between as between
+from lithoscope.geometry import Box, box_between, edges, resize, whole
 from lithoscope.result import Evidence
 from lithoscope.view import View
 
@@ -39,7 +38,7 @@ class Scene:
     def place(self, box: Box) -> Box:
         """Where a box of the frame lies in the picture."""
         scale = max(self.picture.shape[:2]) / max(self.part.width, self.part.height)
-        return between(*((np.array(edges(box)) - 2 * (self.part.x, self.part.y)) * scale))
+        return box_between(*((np.array(edges(box)) - 2 * (self.part.x, self.part.y)) * scale))
 
 
 def scale_top(prototypes: Sequence[Evidence]) -> float:

@@ -7,7 +7,7 @@ from lithoscope.boxes import context_box
 from lithoscope.bundle import Bundle
 from lithoscope.drawing import canvas as c
 from lithoscope.drawing.overlay import VIRIDIS, Scene, draw_evidence, scale_top
-from lithoscope.geometry import resize
+from lithoscope.geometry import Box, box_between, edges, resize
 from lithoscope.result import DEMO_NOTICE, DESCRIPTORS, Answer, Evidence, Result
 from lithoscope.view import View
 
@@ -33,7 +33,7 @@ def draw_sheet(
         c.write(banner, DEMO_NOTICE, _MARGIN, 28, 21, c.BLACK, bold=True)
         parts.insert(0, banner)
     if shown:
-        scene, top = Scene.of(frame, view, view.bounds, _THUMB), scale_top(result.prototypes)
+        scene, top = Scene.of(frame, view, _judged_part(result), _THUMB), scale_top(result.prototypes)
         bars = [
             value
             for entry in shown
@@ -69,6 +69,12 @@ def _shown(result: Result) -> list[Evidence]:
     ]
 
 
+def _judged_part(result: Result) -> Box:
+    """The box around the tiles that counted."""
+    corners = np.array([edges(tile.box) for tile in result.tiles if tile.used])
+    return box_between(*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
+
+
 def _name(bundle: Bundle, label: str) -> str:
     return next(entry.name for entry in bundle.manifest.classes if entry.label == label)
 
@@ -95,7 +101,7 @@ def _heading(
     x = _FRAME + 3 * _MARGIN
     width = WIDTH - x - _MARGIN
     if found := answer.prediction:
-        title, colour = found.name + (f" (type {found.subtype})" if found.subtype else ""), c.INK
+        title, colour = found.name + (f", type {found.subtype}" if found.subtype else ""), c.INK
     elif answer.status == "uncertain":
         title, colour = "Uncertain: no type is named", c.WARNING
     else:

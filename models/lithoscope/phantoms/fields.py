@@ -51,7 +51,7 @@ def grains(rng: Generator, size: int, spacing: float) -> Grains:
     )
     empty = np.ones((size, size), np.uint8)
     empty[seeds[0], seeds[1]] = 0
-    _, cell = cv2.distanceTransformWithLabels(empty, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    cell: Floats = cv2.distanceTransformWithLabels(empty, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
     rows, columns = (values.astype(np.float32) for values in np.nonzero(empty == 0))
     x, y = coordinates(size)
     return Grains((x - columns[cell - 1]) / spacing, (y - rows[cell - 1]) / spacing, cell)

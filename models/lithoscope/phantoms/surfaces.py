@@ -90,16 +90,25 @@ def stone_surface(rng: Generator, label: str, size: int, unit: float) -> Surface
 
 
 def tissue_surface(rng: Generator, size: int) -> Surface:
-    """Mucosa with folds, swellings and vessels. It knows nothing of the stone's type."""
-    base = colour(rng.uniform(-22, 24), rng.uniform(0.2, 0.68), rng.uniform(0.6, 0.95))
+    """Mucosa with folds, papillae, vessels, stains and clots. It knows nothing of the stone's type."""
+    base = colour(rng.uniform(-25, 32), rng.uniform(0.12, 0.72), rng.uniform(0.55, 0.95))
     albedo = (1 + 0.07 * noise(rng, size, size / 7))[..., None] * base
     for wavelength in (size / 5, size / 12, size / 24):
         course = noise(rng, size, wavelength) + 0.15 * noise(rng, size, wavelength / 4)
         vessels = np.exp(-((course / rng.uniform(0.03, 0.09)) ** 2)) * noise(rng, size, size / 4).clip(0, 1)
         albedo *= 1 - rng.uniform(0.1, 0.8) * vessels[..., None] * np.array([0.25, 0.75, 0.65], np.float32)
+    for stain in (colour(rng.uniform(10, 50), 0.25, 0.9), colour(355, 0.8, rng.uniform(0.25, 0.6))):
+        cover = (noise(rng, size, size / 4) + 0.3 * noise(rng, size, size / 25) - rng.uniform(0.2, 2.5)).clip(
+            0, 0.8
+        )
+        albedo += cover[..., None] * (stain - albedo)
+
     height = rng.uniform(6, 26) * noise(rng, size, size / 4)
     height += rng.uniform(0, 7) * np.sin(4 * noise(rng, size, size / 2))
-    height += (
-        rng.uniform(0, 3) * noise(rng, size, rng.uniform(12, 40)) * noise(rng, size, size / 3).clip(0, 1)
-    )
+    height += rng.uniform(0, 4) * noise(rng, size, rng.uniform(8, 40)) * noise(rng, size, size / 3).clip(0, 1)
+    if rng.random() < 0.5:  # papillae: round, and shadowed like a stone, but of the tissue's colour
+        spacing = size * rng.uniform(0.1, 0.5)
+        cells = grains(rng, size, spacing)
+        dome = blur((1 - (cells.dx**2 + cells.dy**2) / cells.each(rng, 0.02, 0.3)).clip(0) ** 0.5, 3)
+        height += 0.25 * spacing * dome
     return Surface(height, albedo, rng.uniform(0.05, 0.45))

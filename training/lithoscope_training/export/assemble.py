@@ -136,7 +136,7 @@ def _warnings(manifest: Manifest) -> list[str]:
     if not calibration.supported:
         warnings.append(
             f"The validation data are too few to support an error rate of {100 * rate:g}%: that takes "
-            f"{groups_needed(rate)} groups with usable images, and there are {calibration.groups} groups in all. "
+            f"{groups_needed(rate)} groups with usable images, and there are {calibration.groups}. "
             "Expect more errors than that on new specimens."
         )
     if test := manifest.results.get(TEST):

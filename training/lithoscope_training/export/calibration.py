@@ -7,19 +7,14 @@ import numpy as np
 from lithoscope.arrays import Floats, softmax
 from lithoscope.assessment import can_be_mixed, mean_scores
 from lithoscope.familiarity import Familiarity
-from lithoscope.manifest import Calibration, Manifest, Thresholds
+from lithoscope.manifest import Calibration, Manifest
 from lithoscope.mixture import area_shares, label_cells
-from lithoscope.observation import Reading, merge_maps
+from lithoscope.observation import merge_maps
 from lithoscope_training.export.held_out import HeldOut
+from lithoscope_training.export.screening_limits import fit_limits
 from lithoscope_training.metrics import equal_weights
 from lithoscope_training.recipe import ExportRecipe
 
-# A few validation groups show only part of what is normal, so each limit stands back from them.
-_DARK_MARGIN = 2.0
-_BLUR_MARGIN = 1.5
-_STRANGE_MARGIN = 1.3
-_LEAST_GLARE = 0.3
-_GREY = 2.0  # a channel spread that compression alone can cause
 _MIXED_SHARES = (0.12, 0.45)
 _TEMPERATURES = np.geomspace(0.05, 50, 400)
 
@@ -33,18 +28,14 @@ def calibrate(
     images: list[HeldOut], manifest: Manifest, familiarity: Familiarity, recipe: ExportRecipe
 ) -> Calibration:
     groups, rate = len({image.sample.specimen for image in images}), recipe.error_rate
-    readings = [reading for image in images for reading in image.readings]
-    limits = _fit_limits(
-        [r for r in readings if r.shows_stone] or readings, familiarity, recipe.rejection_rate
-    )
-    calibration = Calibration(
-        thresholds=limits, error_rate=rate, groups=groups, supported=groups >= groups_needed(rate)
-    )
+    supported = groups >= groups_needed(rate)
+    limits = fit_limits(images, manifest, familiarity, recipe.rejection_rate, many_groups=supported)
+    calibration = Calibration(thresholds=limits, error_rate=rate, groups=groups, supported=supported)
 
     manifest = manifest.model_copy(update={"calibration": calibration})
     answered = [(image, used) for image in images if (used := image.assess(manifest, familiarity).used)]
     if not answered:  # nothing to fit to, so nothing may be called sure
-        return calibration.model_copy(update={"supported": False})
+        return calibration.model_copy(update={"supported": False, "groups": 0})
     labels = [entry.label for entry in manifest.classes]
     truth = np.array([labels.index(image.sample.label) for image, _ in answered])
     specimens = np.array([image.sample.specimen for image, _ in answered])
@@ -68,18 +59,6 @@ def calibrate(
         ),
     }
     return calibration.model_copy(update={"thresholds": limits.model_copy(update=doubts)})
-
-
-def _fit_limits(readings: list[Reading], familiarity: Familiarity, rate: float) -> Thresholds:
-    brightness, glare, sharpness, colour = np.transpose([reading.quality for reading in readings])
-    strangeness = [familiarity.strangeness(reading.features) for reading in readings]
-    return Thresholds(
-        min_brightness=np.quantile(brightness, rate) / _DARK_MARGIN,
-        max_glare=float(np.interp(np.quantile(glare, 1 - rate), (0, 1), (_LEAST_GLARE, 1))),
-        min_sharpness=np.quantile(sharpness, rate) / _BLUR_MARGIN,
-        min_colour=min(_GREY, np.quantile(colour, rate) / 2),
-        max_strangeness=np.quantile(strangeness, 1 - rate) * _STRANGE_MARGIN,
-    )
 
 
 def fit_temperature(logits: Floats, truth: Floats) -> float:

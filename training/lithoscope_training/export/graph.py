@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ def to_onnx(network: ProtoPNet, size: int) -> bytes:
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
+    model: Any = program.model_proto
     graph = model.graph
     # The exporter attaches stack traces, which name the paths of the machine that trained.
     for part in (

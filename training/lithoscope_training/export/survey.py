@@ -7,7 +7,7 @@ import numpy as np
 
 from lithoscope.arrays import Floats
 from lithoscope.descriptors import local_descriptors
-from lithoscope.familiarity import Familiarity
+from lithoscope.familiarity import Familiarity, fit_cloud
 from lithoscope.geometry import spread
 from lithoscope.manifest import Manifest
 from lithoscope.observation import observe
@@ -38,15 +38,15 @@ def training_tiles(sample: Sample, manifest: Manifest, recipe: DataRecipe) -> It
 def survey(
     samples: list[Sample], manifest: Manifest, recipe: DataRecipe, network: Network
 ) -> tuple[Floats, Familiarity]:
-    """Global descriptors, prototypes × 4: Σ s Φ / Σ s over the tiles, for scores s and local descriptors Φ."""
-    scores, local, features = [], [], []
+    """Global descriptors, prototypes × 4: Σ s Φ / Σ s over the tiles, for scores s and local ones Φ."""
+    scores, local, features, tints = [], [], [], []
     for sample in track(samples, "Global descriptors"):
         tiles = list(training_tiles(sample, manifest, recipe))
         for tile, reading in zip(tiles, observe(tiles, network, manifest), strict=True):
             scores.append(reading.scores)
             local.append(local_descriptors(tile.pixels, reading, network, manifest.perturbations))
             features.append(reading.features)
+            tints.append(reading.tint)
     weights = np.array(scores)[..., None]
-    return (weights * local).sum(axis=0) / weights.sum(axis=0), Familiarity.fit(
-        np.array(features, np.float64)
-    )
+    familiarity = Familiarity(fit_cloud(np.array(features, np.float64)), fit_cloud(np.array(tints)))
+    return (weights * local).sum(axis=0) / weights.sum(axis=0), familiarity

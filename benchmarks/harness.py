@@ -1,0 +1,61 @@
+"""What the benchmarks share: a real service on loopback, and a capture card's canvas."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+from numpy.random import Generator
+
+from lithoscope import Result
+from lithoscope.arrays import Pixels
+from lithoscope.drawing.canvas import blank, paste, write
+from lithoscope.geometry import resize
+
+
+@contextmanager
+def serving(model: Path | None) -> Iterator[httpx.Client]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "lithoscope", "serve", "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--model", str(model)] if model else []
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as client,
+    ):
+        try:
+            for _ in range(600):
+                with suppress(httpx.TransportError):
+                    if process.poll() is not None or client.get("/readyz").is_success:
+                        break
+                time.sleep(0.1)
+            yield client
+        finally:
+            process.terminate()
+
+
+def classify(client: httpx.Client, content: bytes) -> Result:
+    reply = client.post("/classify", content=content, params={"descriptors": "none", "overlays": "none"})
+    return Result.model_validate_json(reply.raise_for_status().content)
+
+
+def leader(result: Result) -> str:
+    """Empty for a rejection, which therefore counts as wrong."""
+    return result.classes[0].label if result.classes else ""
+
+
+def on_canvas(frame: Pixels, rng: Generator) -> Pixels:
+    """The frame rescaled and placed off centre on 1080p video black, with text beside it."""
+    canvas = blank(1920, 1080, (16, 16, 16) if rng.random() < 0.5 else (0, 0, 0))
+    height = int(rng.integers(500, 1080))
+    width = round(height * frame.shape[1] / frame.shape[0])
+    x, y = int(rng.integers(420, 1920 - width)), int(rng.integers(0, 1080 - height))
+    paste(canvas, resize(frame, width, height), x, y)
+    for line, text in enumerate(("TEST PATTERN", "ID 0000000", "2000-01-01 12:00:00", "Scope 1   Light 5")):
+        write(canvas, text, 30, 80 + 48 * line, 36, bold=True)
+    return np.asarray(canvas)

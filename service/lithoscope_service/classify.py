@@ -1,0 +1,104 @@
+"""`POST /classify` and `POST /classify/case`."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from lithoscope import CaseResult, Result
+from lithoscope.case import examine_case
+from lithoscope.classifier import parse_roi
+from lithoscope.explanation import Detail
+from lithoscope.reading.sources import read_frame
+from lithoscope.tiling import InputKind
+from lithoscope_service.negotiation import negotiate
+from lithoscope_service.problems import documented
+from lithoscope_service.state import Current
+from lithoscope_service.uploads import receive
+
+router = APIRouter(tags=["Classify"])
+
+Format = Literal["json", "png"]
+_MEDIA_TYPES: dict[Format, str] = {"json": "application/json", "png": "image/png"}
+_HEADERS = {"Cache-Control": "no-store", "Vary": "Accept"}
+_BINARY = {"type": "string", "format": "binary"}
+
+Descriptors = Annotated[
+    Detail,
+    Query(description="Local descriptors. `top`: the leading class's prototypes, and all in their tiles."),
+]
+Overlays = Annotated[
+    Detail, Query(description="Base64 PNG overlays. `top`: the three largest contributions.")
+]
+Chosen = Annotated[Format | None, Query(description="Overrides `Accept`. `png` is the explanation sheet.")]
+
+
+def _documentation(result: type[Any], file: dict[str, Any]) -> dict[str, Any]:
+    form = {"type": "object", "properties": {"file": file}, "required": ["file"]}
+    bodies = {"multipart/form-data": {"schema": form}, "application/octet-stream": {"schema": _BINARY}}
+    pictures = {media: {"schema": _BINARY} for name, media in _MEDIA_TYPES.items() if name != "json"}
+    return {
+        "response_model": result,
+        "responses": {200: {"content": pictures}} | documented(400, 413, 415, 422),
+        "openapi_extra": {"requestBody": {"required": True, "content": bodies}},
+    }
+
+
+@router.post("/classify", **_documentation(Result, _BINARY))
+async def classify(
+    request: Request,
+    service: Current,
+    descriptors: Descriptors = "top",
+    overlays: Overlays = "top",
+    roi: Annotated[
+        str | None, Query(description="Where the stone is: x,y,width,height.", examples=["400,200,360,320"])
+    ] = None,
+    input: Annotated[
+        InputKind, Query(description="Whether the picture is a frame, or a cut patch.")
+    ] = "auto",
+    frame: Annotated[int | None, Query(ge=0, description="One frame of a multi-frame file, from 0.")] = None,
+    format: Chosen = None,
+) -> Response:
+    """Name the type in one JPEG, PNG, TIFF, BMP, WebP or DICOM still, and say why.
+
+    Only the status `ok` has a prediction. `uncertain` and `rejected` are HTTP 200 too.
+    """
+    engine, region = service.engine, None if roi is None else parse_roi(roi)
+    chosen = format or negotiate(request.headers.get("accept", ""), _MEDIA_TYPES)
+
+    async with receive(request, service.limits) as (upload,):
+
+        def job() -> bytes | str:
+            look = engine.look(read_frame(upload.stream, service.limits, frame), roi=region, kind=input)
+            if chosen == "json":
+                return engine.explain(look, descriptors=descriptors, overlays=overlays).model_dump_json()
+            return engine.sheet(look)
+
+        return Response(await service.work(job), headers=_HEADERS, media_type=_MEDIA_TYPES[chosen])
+
+
+@router.post("/classify/case", **_documentation(CaseResult, {"type": "array", "items": _BINARY}))
+async def classify_case(
+    request: Request,
+    service: Current,
+    descriptors: Descriptors = "top",
+    overlays: Overlays = "none",
+    format: Chosen = None,
+) -> Response:
+    """One answer for one stone, from several views, a multi-frame DICOM file or a video.
+
+    A file that cannot be read is reported in `frames`, and fails the case only if all do.
+    """
+    chosen = format or negotiate(request.headers.get("accept", ""), _MEDIA_TYPES)
+    if chosen != "json":
+        descriptors = overlays = "none"
+    explain = partial(service.engine.explain, descriptors=descriptors, overlays=overlays)
+
+    async with receive(request, service.limits, case=True) as uploads:
+
+        def job() -> bytes | str:
+            files = [(upload.name, upload.stream) for upload in uploads]
+            case = examine_case(service.engine, files, service.limits, explain)
+            return case.result.model_dump_json() if chosen == "json" else case.sheet()
+
+        return Response(await service.work(job), headers=_HEADERS, media_type=_MEDIA_TYPES[chosen])

@@ -1,0 +1,180 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import anyio
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+
+import lithoscope
+from lithoscope.classifier import load_engine
+from lithoscope.drawing.canvas import from_png
+from lithoscope_service.app import create_app
+from lithoscope_service.settings import Settings
+from support.dicoms import PATIENT, dataset, to_bytes
+from support.pictures import encode, phantom, swatches, write_video
+from support.server import serving
+
+BARE = {"descriptors": "none", "overlays": "none"}
+SMALL = encode(swatches())
+
+
+def code_of(reply, status):
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json")
+    assert reply.json()["detail"]
+    return reply.json()["code"]
+
+
+def test_every_way_of_sending_gives_the_librarys_result(client, demo, frame):
+    data = encode(frame)
+    expected = json.loads(demo.classify(data).model_dump_json())
+    for sending in (
+        {"content": data, "headers": {"content-type": "application/x-www-form-urlencoded"}},
+        {"content": iter([data[:1000], data[1000:]])},
+        {"files": {"file": ("misnamed.txt", data, "text/plain")}, "data": {"note": "ignored"}},
+        {"files": {"file": (None, data)}},
+    ):
+        assert client.post("/classify", **sending).json() == expected
+
+
+@pytest.mark.parametrize(
+    ("accept", "query", "media_type"),
+    [
+        ("*/*", {}, "application/json"),
+        ("image/png", {}, "image/png"),
+        ("image/png, */*", {}, "image/png"),
+        ("image/png;q=0.2, application/json", {}, "application/json"),
+        ("image/png", {"format": "json"}, "application/json"),
+        ("text/html;q=x", {"format": "png"}, "image/png"),
+    ],
+)
+def test_the_format_follows_the_query_then_accept(client, accept, query, media_type):
+    reply = client.post("/classify", content=SMALL, params=query, headers={"accept": accept})
+    assert reply.headers["content-type"] == media_type
+    assert reply.content.startswith(b"{" if "json" in media_type else b"\x89PNG")
+
+
+def test_the_sheet_is_the_librarys(client, demo, frame):
+    sheet = client.post("/classify?format=png", content=encode(frame)).content
+    assert np.array_equal(from_png(sheet), from_png(demo.sheet(frame, demo.classify(frame))))
+
+
+@pytest.mark.parametrize(
+    ("sending", "status", "code"),
+    [
+        ({"content": b""}, 400, "empty"),
+        ({"files": {"file": ("a.png", b"")}}, 400, "empty"),
+        ({"files": {"image": SMALL}}, 400, "missing_file"),
+        (
+            {"content": b"--b\r\n", "headers": {"content-type": "multipart/form-data; boundary=b"}},
+            400,
+            "bad_multipart",
+        ),
+        ({"content": SMALL, "headers": {"content-type": "multipart/form-data"}}, 400, "bad_multipart"),
+        ({"content": b"Planted text"}, 415, "unsupported_type"),
+        ({"content": SMALL[:80]}, 422, "damaged"),
+        ({"files": [("file", SMALL), ("file", SMALL)]}, 422, "several_files"),
+        ({"content": SMALL, "params": {"overlays": "Planted"}}, 422, "bad_parameter"),
+        ({"content": SMALL, "params": {"frame": "Planted"}}, 422, "bad_parameter"),
+        ({"content": SMALL, "params": {"roi": "Planted"}}, 422, "bad_roi"),
+        ({"content": SMALL, "params": {"roi": "500,500,10,10"}}, 422, "bad_roi"),
+        ({"content": SMALL, "params": {"frame": 1}}, 422, "no_such_frame"),
+        ({"content": encode(Image.new("1", (8000, 8000)))}, 413, "too_many_pixels"),
+    ],
+    ids=range(14),
+)
+def test_bad_input_gets_its_cause_and_is_not_quoted(client, sending, status, code):
+    reply = client.post("/classify", **sending)
+    assert code_of(reply, status) == code
+    assert "Planted" not in reply.text
+
+
+def test_a_multi_frame_file_points_to_both_ways_on(client, frame):
+    data = to_bytes(dataset(np.stack([0 * frame, frame])))
+    reply = client.post("/classify", content=data)
+    assert code_of(reply, 422) == "multi_frame"
+    assert "frame=" in reply.json()["detail"]
+    assert "/classify/case" in reply.json()["detail"]
+    statuses = [
+        client.post("/classify", content=data, params=BARE | {"frame": n}).json()["status"] for n in (0, 1)
+    ]
+    assert statuses == ["rejected", "ok"]
+
+
+def test_a_case_takes_stills_a_video_and_a_broken_file(client, frame, tmp_path):
+    video = write_video(tmp_path / "a.avi", [phantom(["CYS"], 2).frame] * 2, "MJPG").read_bytes()
+    files = [("file", ("a.png", encode(frame))), ("file", ("b.avi", video)), ("file", ("c.png", SMALL[:80]))]
+    case = lithoscope.CaseResult.model_validate(client.post("/classify/case", files=files).json())
+    assert case.prediction.label == "CYS"
+    assert {frame.file for frame in case.frames if frame.used} == {"a.png", "b.avi"}
+    assert case.frames[-1].error.code == "damaged"
+    assert client.post("/classify/case?format=png", content=video).content.startswith(b"\x89PNG")
+    assert code_of(client.post("/classify", content=video), 422) == "video"
+
+
+def test_the_limits_are_settings_and_hold_for_chunked_bodies(tmp_path, frame):
+    limits = {"IMAGE_BYTES": 20_000, "VIDEO_BYTES": 300_000, "CASE_FILES": 3, "CASE_BYTES": 30_000}
+    video = write_video(tmp_path / "a.avi", [frame], "MJPG").read_bytes()
+    still = encode(swatches(), "BMP")
+    assert len(still) < 20_000 < len(video) < 300_000
+    with serving(
+        tmp_path / "log", env={f"LITHOSCOPE_MAX_{name}": str(n) for name, n in limits.items()}
+    ) as client:
+        assert client.post("/classify/case", content=video).json()["status"] == "ok"
+        for path, sending, code in (
+            ("/classify", {"content": still * 2}, "too_large"),
+            ("/classify", {"content": iter([still] * 200)}, "too_large"),
+            ("/classify/case", {"content": video + bytes(300_000)}, "too_large"),
+            ("/classify/case", {"files": [("file", still)] * 3}, "too_large"),
+            ("/classify/case", {"files": [("file", SMALL)] * 4}, "too_many_files"),
+        ):
+            assert code_of(client.post(path, **sending), 413) == code
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_nothing_of_a_patient_reaches_the_log(client):
+    data = to_bytes(dataset(swatches(), SpecificCharacterSet="ISO_IR 100")).replace(
+        b"ISO_IR 100", b"Planted 10"
+    )
+    for content in (data, data[:-500]):
+        reply = client.post("/classify", files={"file": (f"{PATIENT}.dcm", content)})
+        assert "Planted" not in reply.text
+    assert "POST /classify" in client.log.read_text()
+    assert "Planted" not in client.log.read_text()
+
+
+def test_clients_at_once_each_get_their_own_answer(client):
+    labels = ["WW", "UA", "STR", "CYS"] * 2
+
+    def ask(label):
+        return client.post("/classify", content=encode(phantom([label], 1).frame), params=BARE).json()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert [answer["classes"][0]["label"] for answer in pool.map(ask, labels)] == labels
+
+
+def test_the_probes_answer_while_inference_is_stuck():
+    engine = load_engine(None, "cpu")
+    app = create_app(engine, Settings(workers=1))
+    entered, release, run = threading.Event(), threading.Event(), engine.network.run
+    freed_in_time = []
+
+    def stuck(tiles):
+        entered.set()
+        freed_in_time.append(release.wait(20))
+        return run(tiles)
+
+    engine.network.run = stuck
+
+    async def scenario():
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+        async with client, anyio.create_task_group() as tasks:
+            tasks.start_soon(lambda: client.post("/classify", content=SMALL))
+            await anyio.to_thread.run_sync(entered.wait, 20)
+            assert (await client.get("/healthz")).is_success
+            release.set()
+
+    anyio.run(scenario)
+    assert freed_in_time[0]

@@ -1,0 +1,59 @@
+"""Pictures, and files of them."""
+
+import io
+from functools import cache
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from lithoscope.phantoms.scene import render
+
+
+def phantom(labels, number):
+    return _phantom(tuple(labels), number)
+
+
+@cache
+def _phantom(labels, number):
+    return render(np.random.default_rng([4242, number, *"".join(labels).encode()]), labels)
+
+
+def encode(picture, format="PNG", **options):
+    stream = io.BytesIO()
+    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(
+        stream, format, **options
+    )
+    return stream.getvalue()
+
+
+def with_orientation(picture, orientation, format="PNG"):
+    """A file whose stored pixels are turned, and whose EXIF tag turns them back."""
+    turn = Image.Transpose
+    undo = {2: turn.FLIP_LEFT_RIGHT, 3: turn.ROTATE_180, 4: turn.FLIP_TOP_BOTTOM, 5: turn.TRANSPOSE}
+    undo |= {6: turn.ROTATE_90, 7: turn.TRANSVERSE, 8: turn.ROTATE_270}
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encode(Image.fromarray(picture).transpose(undo[orientation]), format, exif=exif, lossless=True)
+
+
+def swatches():
+    """Six flat colours, 48 × 96: a wrong colour transform or turn cannot go unseen."""
+    colours = [
+        [(200, 40, 30), (30, 180, 60), (40, 50, 210)],
+        [(230, 200, 40), (120, 70, 30), (240, 240, 240)],
+    ]
+    return np.array(colours, np.uint8).repeat(32, axis=1).repeat(24, axis=0)
+
+
+def write_video(path, frames, codec="mp4v", rate=25):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, frames[0].shape[1::-1])
+    assert writer.isOpened()
+    for frame in frames:
+        writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+    writer.release()
+    return path
+
+
+def centre(box):
+    return box.y + box.height // 2, box.x + box.width // 2

@@ -1,0 +1,49 @@
+"""Small data sets whose classes differ in one known way, and a recipe that learns them in seconds."""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from lithoscope_training.recipe import make_recipe
+
+SIZE = 64
+TOY = {
+    "backbone": {"stages": [2]},
+    "network": {"input_size": SIZE, "cell_size": 8, "pooled_cells": 3, "prototypes_per_class": 2},
+    "schedule": {"cycles": 1, "feature_epochs": 12, "last_layer_epochs": 3, "batch_size": 12},
+    "augmentation": {"views": 1, "transforms": ["flip"]},
+    "export": {"descriptor_images": 24},
+}
+TARGETS = {"red": (230, 30, 30), "blue": (30, 60, 230)}
+
+
+def toy_recipe(**sections):
+    return make_recipe({name: TOY.get(name, {}) | sections.get(name, {}) for name in {*TOY, *sections}})
+
+
+def surface(rng, hue, *, grain=6.0, shape=(SIZE, SIZE)):
+    """Saturation and brightness vary from picture to picture, so they say nothing of the class."""
+    hsv = np.empty((*shape, 3), np.float32)
+    hsv[..., 0], hsv[..., 1] = hue, rng.uniform(0.4, 0.8)
+    shading = 60 * cv2.GaussianBlur(rng.standard_normal(shape), (0, 0), 4)
+    hsv[..., 2] = rng.uniform(110, 210) + shading + grain * rng.standard_normal(shape)
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB).clip(0, 255).astype(np.uint8)
+
+
+def planted(rng, label, shape=(SIZE, SIZE), at=None):
+    """A 20 px target on green, with its top left corner at (row, column) `at`."""
+    picture = surface(rng, 110, shape=shape)
+    row, column = at or rng.integers(2, SIZE - 22, 2)
+    picture[row : row + 20, column : column + 20] = TARGETS[label]
+    return picture
+
+
+def write_set(folder, draw, labels, count=18):
+    """`draw(rng, label)` gives a picture. Each class has six specimens, in folders."""
+    rng = np.random.default_rng(0)
+    for label in labels:
+        for number in range(count):
+            path = folder / label / f"secret-{label}-{number % 6}" / f"private{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(draw(rng, label)).save(path)
+    return folder
