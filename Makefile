@@ -9,7 +9,8 @@ run: $(SERVE)/installed  ## serve the demo on 127.0.0.1:8000, without torch
 	$(SERVE)/bin/lithoscope serve
 
 test: $(DEV)/installed
-	$(DEV)/bin/pytest
+	$(DEV)/bin/pytest --ignore tests/archive
+	tests/archive/isolated $(DEV)/bin/pytest tests/archive
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

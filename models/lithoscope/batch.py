@@ -51,7 +51,7 @@ def classify_paths(engine: Engine, paths: list[Path], *, out: Path | None, as_js
                     print(json.dumps({"code": error.code, "detail": error.message}), flush=True)
                 rows.append(row | {"status": "error", "error": error.message})
                 continue
-            print(answer.model_dump_json() if as_json else f"{file}: {_in_words(answer)}", flush=True)
+            print(answer.model_dump_json() if as_json else f"{file}: {in_words(answer)}", flush=True)
             if out:
                 stem = _free_name(file.stem, taken)
                 (out / f"{stem}.json").write_bytes(answer.model_dump_json().encode())
@@ -103,7 +103,7 @@ def _classify(engine: Engine, file: Path, *, in_full: bool) -> tuple[Answer, Cal
     return case.result, case.sheet
 
 
-def _in_words(answer: Answer) -> str:
+def in_words(answer: Answer) -> str:
     if found := answer.prediction:
         text = f"{found.name} ({found.label}), probability {min(found.probability, 0.99):.2f}"
     else:

@@ -15,6 +15,9 @@ from lithoscope.engine import Engine, Look
 from lithoscope.errors import InputError
 from lithoscope.limits import Limits, check_bytes
 from lithoscope.manifest import Manifest
+from lithoscope.reading.dicom import patient_of, read_header
+from lithoscope.reading.formats import Kind, sniff_stream
+from lithoscope.reading.raster import decoder_errors
 from lithoscope.reading.sources import Source, opened, read_frame
 from lithoscope.reading.stills import Frames, open_stills
 from lithoscope.reading.video import USUAL_RATE, is_video, sample_video, sampling_step
@@ -32,10 +35,19 @@ class Case:
 
 
 def examine_case(
-    engine: Engine, files: Iterable[tuple[str, Source]], limits: Limits, explain: Explain
+    engine: Engine,
+    files: Iterable[tuple[str, Source]],
+    limits: Limits,
+    explain: Explain,
+    earlier: Iterable[CaseFrame] = (),
 ) -> Case:
-    """Classify named files as one stone. A broken file is reported, and fails the case only if all are."""
+    """Classify named files as one stone. A broken file is reported, and fails the case only if all are.
+
+    `earlier` are frames that counted for the same stone before, and whose pixels are gone.
+    """
     gathering = _Gathering(engine, limits, explain)
+    for frame in earlier:
+        gathering.recall(frame)
     for position, (name, source) in enumerate(files):
         if position == limits.case_files:
             raise InputError("too_many_files", f"A case may have at most {limits.case_files} files.")
@@ -45,6 +57,8 @@ def examine_case(
             failure = Reason(code=error.code, message=error.message)
             gathering.seen.append(Candidate(name, None, error=failure))
         check_bytes(gathering.still_bytes, limits.case_bytes, "total of the case's stills")
+        if len(gathering.patients) > 1:
+            raise InputError("several_patients", "The DICOM files are of more than one patient.")
     return gathering.conclude()
 
 
@@ -53,18 +67,26 @@ class _Gathering:
         self._engine, self._limits, self._explain = engine, limits, explain
         self.seen: list[Candidate] = []
         self.still_bytes = 0
+        self.patients: set[tuple[str, ...]] = set()
         self._kept: list[Candidate] = []
         self._first_frame: Pixels | None = None  # shown if every frame is rejected
 
+    def recall(self, frame: CaseFrame) -> None:
+        self.seen.append(Candidate(frame.file, frame.frame, answer=frame.result, result=frame.result))
+        self._kept.append(self.seen[-1])
+
     def add(self, name: str, source: Source) -> None:
         if isinstance(source, np.ndarray):
-            return self._add_still(name, read_frame(source, self._limits), source)
+            return self._add_still(name, read_frame(source, self._limits))
         with opened(source) as stream:
+            if sniff_stream(stream) is Kind.DICOM:
+                with decoder_errors("DICOM file", self._limits):
+                    self.patients.add(patient_of(read_header(stream, self._limits)))
             if is_video(stream, self._limits):
                 return self._add_sequence(name, sample_video(stream, self._limits))
             frames = self._open_stills(stream)
         if frames.count == 1:
-            return self._add_still(name, frames.read(0), source)
+            return self._add_still(name, frames.read(0))
         self._add_sequence(name, self._sample(name, frames))
 
     def _open_stills(self, stream: BinaryIO) -> Frames:
@@ -87,12 +109,11 @@ class _Gathering:
         self.seen.append(Candidate.of(name, index, look))
         return look, self.seen[-1]
 
-    def _add_still(self, name: str, frame: Pixels, source: Source) -> None:
+    def _add_still(self, name: str, frame: Pixels) -> None:
         look, candidate = self._look(name, 0, frame)
         candidate.result = self._explain(look)
         if candidate.answer:
-            candidate.reopen = partial(read_frame, source, self._limits)
-            admit(self._kept, candidate)
+            self._keep(candidate, frame)
 
     def _add_sequence(self, name: str, frames: Iterator[tuple[int, Pixels]]) -> None:
         """Only the frames that are kept are explained, so memory does not grow with the length."""
@@ -106,16 +127,19 @@ class _Gathering:
                 looks = {other: looks[other] for other in kept}
         for candidate, look in looks.items():
             candidate.result = self._explain(look)
-            candidate.reopen = partial(np.asarray, look.frame)
-            admit(self._kept, candidate)
+            self._keep(candidate, look.frame)
+
+    def _keep(self, candidate: Candidate, frame: Pixels) -> None:
+        candidate.picture = frame
+        admit(self._kept, candidate)
         # Of each class, only the surest frame can come to be shown.
-        for label in {candidate.leader for candidate in self._kept}:
-            for candidate in sorted((c for c in self._kept if c.leader == label), key=_sureness)[:-1]:
-                candidate.reopen = None
+        rivals = [c for c in self._kept if c.leader == candidate.leader and c.picture is not None]
+        for rival in sorted(rivals, key=_sureness)[:-1]:
+            rival.picture = None
 
     def conclude(self) -> Case:
         if self._first_frame is None:
-            if not self.seen or not (error := self.seen[0].error):
+            if not (error := next((candidate.error for candidate in self.seen if candidate.error), None)):
                 raise InputError("empty", "The case has no files.")
             lead = "No file of the case can be read. The first: " if len(self.seen) > 1 else ""
             raise InputError(error.code, lead + error.message)
@@ -137,11 +161,11 @@ class _Gathering:
 
     def _sheet(self, answer: Answer, first_frame: Pixels) -> bytes:
         shown = max(
-            (candidate for candidate in self._kept if candidate.reopen),
+            (candidate for candidate in self._kept if candidate.picture is not None),
             key=lambda candidate: (candidate.leader == answer.classes[0].label, _sureness(candidate)),
             default=None,
         )
-        frame = shown.reopen() if shown and shown.reopen else first_frame
+        frame = first_frame if shown is None or shown.picture is None else shown.picture
         looked_at = sum(candidate.error is None for candidate in self.seen)
         note = f"The answer rests on {len(self._kept)} of {looked_at} frames looked at; one is shown."
         return self._engine.sheet(self._engine.look(frame), answer=answer, note=note)

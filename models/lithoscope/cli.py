@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, validators
 from lithoscope import __version__
 from lithoscope.batch import classify_paths
 from lithoscope.classifier import load_engine
-from lithoscope.errors import LithoscopeError
+from lithoscope.errors import LithoscopeError, UsageError
 from lithoscope.phantoms.files import write_phantoms
 from lithoscope.runtime import Device
 from lithoscope.terminal import console, silence_decoders
@@ -89,4 +89,4 @@ def main() -> None:
         sys.exit(2)
     except (LithoscopeError, OSError) as error:
         console.print(f"Error: {error}", style="red")
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

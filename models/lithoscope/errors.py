@@ -3,6 +3,7 @@
 LithoscopeError
     InputError     a picture or an argument cannot be used
     BundleError    a model folder is missing, damaged or too new
+    UsageError     a command was called wrongly (the command line only)
     DeviceError    the requested device is not really in use
 """
 
@@ -24,6 +25,10 @@ class InputError(LithoscopeError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class UsageError(LithoscopeError):
+    """A command's arguments do not go together. It ends the command with status 2."""
 
 
 class BundleError(LithoscopeError):

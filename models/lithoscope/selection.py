@@ -1,7 +1,6 @@
 """Choose the frames that stand behind a case: usable, sharp, and each a different view."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +27,7 @@ class Candidate:
     sharpness: float = 0.0
     thumbnail: Floats | None = None
     result: Result | None = None
-    reopen: Callable[[], Pixels] | None = None  # held only while the frame may be shown
+    picture: Pixels | None = None  # held only while the frame may come to be shown
 
     @classmethod
     def of(cls, file: str, frame: int, look: Look) -> "Candidate":
@@ -71,4 +70,4 @@ def admit(kept: list[Candidate], newcomer: Candidate, *, most: int | None = None
     else:
         return
     kept.remove(dropped)
-    dropped.answer = dropped.thumbnail = dropped.reopen = None
+    dropped.answer = dropped.thumbnail = dropped.picture = None

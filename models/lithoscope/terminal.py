@@ -28,6 +28,6 @@ def warn(message: str) -> None:
 
 def silence_decoders() -> None:
     """The decoders' warnings quote headers, which may name a patient. For programs, not for `load`."""
-    for name in ("pydicom", "PIL", "python_multipart"):
+    for name in ("pydicom", "PIL", "python_multipart", "highdicom", "pynetdicom", "httpx"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         warnings.filterwarnings("ignore", module=name)

@@ -10,16 +10,24 @@ from lithoscope.case import examine_case
 from lithoscope.classifier import parse_roi
 from lithoscope.explanation import Detail
 from lithoscope.reading.sources import read_frame
+from lithoscope.result import Answer
 from lithoscope.tiling import InputKind
+from lithoscope_service.dicom.capture import build_capture
+from lithoscope_service.dicom.common import Plan
+from lithoscope_service.dicom.sources import SourceImage, check_one_study, read_source
 from lithoscope_service.negotiation import negotiate
 from lithoscope_service.problems import documented
-from lithoscope_service.state import Current
-from lithoscope_service.uploads import receive
+from lithoscope_service.state import Current, Service
+from lithoscope_service.uploads import Upload, receive
 
 router = APIRouter(tags=["Classify"])
 
-Format = Literal["json", "png"]
-_MEDIA_TYPES: dict[Format, str] = {"json": "application/json", "png": "image/png"}
+Format = Literal["json", "png", "dicom"]
+_MEDIA_TYPES: dict[Format, str] = {
+    "json": "application/json",
+    "png": "image/png",
+    "dicom": "application/dicom",
+}
 _HEADERS = {"Cache-Control": "no-store", "Vary": "Accept"}
 _BINARY = {"type": "string", "format": "binary"}
 
@@ -30,7 +38,10 @@ Descriptors = Annotated[
 Overlays = Annotated[
     Detail, Query(description="Base64 PNG overlays. `top`: the three largest contributions.")
 ]
-Chosen = Annotated[Format | None, Query(description="Overrides `Accept`. `png` is the explanation sheet.")]
+Chosen = Annotated[
+    Format | None,
+    Query(description="Overrides `Accept`. `png`: the sheet. `dicom`: a Secondary Capture of it."),
+]
 
 
 def _documentation(result: type[Any], file: dict[str, Any]) -> dict[str, Any]:
@@ -69,10 +80,12 @@ async def classify(
     async with receive(request, service.limits) as (upload,):
 
         def job() -> bytes | str:
+            sources = _sources([upload], service) if chosen == "dicom" else []
             look = engine.look(read_frame(upload.stream, service.limits, frame), roi=region, kind=input)
             if chosen == "json":
                 return engine.explain(look, descriptors=descriptors, overlays=overlays).model_dump_json()
-            return engine.sheet(look)
+            options = {"roi": region and dict(region), "input": input, "frame": frame or 0}
+            return _deliver(engine.sheet(look), look.assessment.answer, sources, options)
 
         return Response(await service.work(job), headers=_HEADERS, media_type=_MEDIA_TYPES[chosen])
 
@@ -97,8 +110,27 @@ async def classify_case(
     async with receive(request, service.limits, case=True) as uploads:
 
         def job() -> bytes | str:
+            sources = _sources(uploads, service) if chosen == "dicom" else []
             files = [(upload.name, upload.stream) for upload in uploads]
             case = examine_case(service.engine, files, service.limits, explain)
-            return case.result.model_dump_json() if chosen == "json" else case.sheet()
+            return (
+                case.result.model_dump_json()
+                if chosen == "json"
+                else _deliver(case.sheet(), case.result, sources, "case")
+            )
 
         return Response(await service.work(job), headers=_HEADERS, media_type=_MEDIA_TYPES[chosen])
+
+
+def _sources(uploads: list[Upload], service: Service) -> list[SourceImage]:
+    sources = [read_source(upload.stream, service.limits) for upload in uploads]
+    check_one_study(sources)
+    return sources
+
+
+def _deliver(sheet: bytes, answer: Answer, sources: list[SourceImage], options: Any) -> bytes:
+    """The sheet as it is or, given DICOM sources, as a Secondary Capture in their study."""
+    if not sources:
+        return sheet
+    plan = Plan.of(sources[0].study[0], (source.instance for source in sources), answer.model.id, options)
+    return build_capture(sheet, answer, plan, sources[0].header)

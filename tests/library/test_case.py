@@ -105,6 +105,11 @@ def test_multi_frame_dicom_and_dicom_video_are_cases(case, tmp_path):
         assert case(to_bytes(ds)).prediction.label == "BRU"
 
 
+def test_files_of_two_patients_are_never_merged(case, frame):
+    with pytest.raises(lithoscope.InputError, match="more than one patient"):
+        case([to_bytes(dataset(frame)), to_bytes(dataset(frame, PatientID="TEST-2"))])
+
+
 def test_a_truncated_video_says_so(case, tmp_path):
     data = write_video(tmp_path / "a.mp4", [small(["STR"])] * 3).read_bytes()
     with pytest.raises(lithoscope.InputError, match="truncated"):

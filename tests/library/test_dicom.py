@@ -1,10 +1,14 @@
 import io
+import re
+from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.pixels import apply_color_lut, pixel_array
 
 from lithoscope import InputError, Limits
 from lithoscope.reading.sources import read_frame
@@ -96,6 +100,41 @@ ENCODINGS = {
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_every_colour_encoding_gives_the_same_picture(name):
     assert np.abs(read(ENCODINGS[name]()).astype(int) - PICTURE).max() <= 3
+
+
+def pydicom_colour_files():
+    """The files that come inside pydicom's wheel. Its `get_testdata_file` would download others."""
+    for path in sorted(Path(pydicom.__file__).with_name("data").glob("test_files/*.dcm")):
+        if re.search(
+            rb"\x28\0\x04\0....(RGB|YBR_|PALETTE)|\0\x28\0\x04....RGB", path.read_bytes(), re.DOTALL
+        ):
+            yield path
+
+
+BARS = [(255, 0, 0), (255, 128, 128), (0, 255, 0), (128, 255, 128), (0, 0, 255), (128, 128, 255)]
+BARS += [(0, 0, 0), (64, 64, 64), (192, 192, 192), (255, 255, 255)]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("path", list(pydicom_colour_files()), ids=lambda path: path.name)
+def test_pydicoms_own_colour_files_have_the_right_colours(path):
+    picture = read(path.read_bytes(), frame=0).astype(int)
+    if picture.shape == (100, 100, 3):  # ten bars of known colours, in many encodings
+        assert np.abs(picture[5::10, 50] - BARS).max() <= 12
+    elif picture.shape == (256, 256, 3):  # a blank slide: a wrong transform turns it pink
+        assert np.abs(np.median(picture, axis=(0, 1)) - 243).max() <= 4
+    else:
+        ds = pydicom.dcmread(path)
+        expected = pixel_array(ds, index=0)
+        expected = apply_color_lut(expected, ds) >> 8 if expected.ndim == 2 else expected
+        assert np.abs(picture - expected).mean() <= 1
+
+
+@pytest.mark.parametrize("name", ["SC_rgb_jpeg_gdcm.dcm", "SC_rgb_jls_lossy_line.dcm"])
+def test_a_file_that_kills_its_decoder_is_only_refused(name):
+    data = bytearray(next(path for path in pydicom_colour_files() if path.name == name).read_bytes())
+    data[re.search(rb"\xff[\xc3\xf7]\0\x11", data).end()] = 0  # the sample precision
+    assert refusal(bytes(data)) == "damaged"
 
 
 def test_monochrome1_is_inverted():

@@ -21,4 +21,6 @@ def real_data(name):
 
 
 def program(name, package):
-    return shutil.which(name) or lacking(f"{name}, from Debian's {package}")
+    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin") or lacking(
+        f"{name}, from Debian's {package}"
+    )

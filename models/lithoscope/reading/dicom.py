@@ -16,6 +16,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
 from lithoscope.arrays import Pixels
 from lithoscope.errors import InputError
 from lithoscope.limits import Limits, check_bytes, check_pixels
+from lithoscope.reading.isolated import decode_apart
 from lithoscope.reading.raster import decoder_errors, to_srgb
 
 _PHOTOMETRICS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT", "PALETTE COLOR")
@@ -48,17 +49,44 @@ class DicomFrames:
     def read(self, index: int) -> Pixels:
         dataset = self._dataset
         with decoder_errors("DICOM image", self._limits):
-            syntax = dataset.file_meta.TransferSyntaxUID
-            image = None
-            if syntax.is_compressed and syntax != uid.RLELossless:
-                stream = get_frame(dataset.PixelData, index, number_of_frames=self.count)
-                _check_codestream(stream, dataset)
-                if syntax in _LOSSY_JPEG and dataset.BitsStored == 8 and dataset.SamplesPerPixel == 3:
-                    image = _decode_jpeg(stream, dataset.PhotometricInterpretation)
-            if image is None:
-                # pydicom has already turned YBR into RGB here, although the tag still says YBR.
-                image = Image.fromarray(_to_eight_bits(pixel_array(dataset, index=index), dataset))
-            return np.array(to_srgb(image.convert("RGB"), dataset.get("ICCProfile")))
+            return np.array(to_srgb(self._decode(index).convert("RGB"), dataset.get("ICCProfile")))
+
+    def _decode(self, index: int) -> Image.Image:
+        dataset, plugin = self._dataset, ""
+        syntax = dataset.file_meta.TransferSyntaxUID
+        if syntax.is_compressed and syntax != uid.RLELossless:
+            stream = get_frame(dataset.PixelData, index, number_of_frames=self.count)
+            _check_codestream(stream, dataset)
+            if syntax in _LOSSY_JPEG and dataset.BitsStored == 8 and dataset.SamplesPerPixel == 3:
+                return _decode_jpeg(stream, dataset.PhotometricInterpretation)
+            if syntax not in uid.JPEG2000TransferSyntaxes:
+                return Image.fromarray(_to_eight_bits(decode_apart(dataset, stream), dataset))
+            plugin = "pylibjpeg"
+        # pydicom has already turned YBR into RGB here, although the tag still says YBR.
+        return Image.fromarray(
+            _to_eight_bits(pixel_array(dataset, index=index, decoding_plugin=plugin), dataset)
+        )
+
+
+def read_header(stream: BinaryIO, limits: Limits) -> Dataset:
+    """Everything before the pixels, of a still or a video."""
+    with decoder_errors("DICOM file", limits):
+        _check_inflation(stream, transfer_syntax(stream), limits)
+        stream.seek(0)
+        return pydicom.dcmread(stream, force=True, stop_before_pixels=True)
+
+
+def patient_of(header: Dataset) -> tuple[str, ...]:
+    """What must be equal for two files to count as one patient's."""
+    keywords = ("PatientID", "IssuerOfPatientID", "PatientName")
+    return tuple(str(header.get(keyword) or "").strip("^= ").casefold() for keyword in keywords)
+
+
+def _check_inflation(stream: BinaryIO, syntax: uid.UID | None, limits: Limits) -> None:
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        most = limits.image_bytes + 1
+        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(most), most)
+        check_bytes(len(inflated), limits.image_bytes, "inflated DICOM file")
 
 
 def _parse(data: bytes, limits: Limits) -> Dataset:
@@ -66,9 +94,7 @@ def _parse(data: bytes, limits: Limits) -> Dataset:
     syntax = transfer_syntax(stream)
     if syntax in uid.MPEGTransferSyntaxes:
         raise InputError("video", "This is a DICOM video: classify it as a case (/classify/case).")
-    if syntax == uid.DeflatedExplicitVRLittleEndian:
-        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), limits.image_bytes + 1)
-        check_bytes(len(inflated), limits.image_bytes, "inflated DICOM file")
+    _check_inflation(stream, syntax, limits)
     if syntax and not _has_decoder(syntax):
         raise InputError("unsupported_encoding", "The DICOM file's transfer syntax is not supported.")
     stream.seek(0)

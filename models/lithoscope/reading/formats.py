@@ -3,10 +3,11 @@
 import re
 from enum import Enum
 from pathlib import Path
+from typing import BinaryIO
 
 from lithoscope.errors import InputError
 
-HEAD_BYTES = 512
+_HEAD_BYTES = 512
 STILL_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom"}
 )
@@ -36,6 +37,14 @@ def sniff(head: bytes) -> Kind:
         "unsupported_type",
         "The file is not an image in a supported format: JPEG, PNG, TIFF, BMP, WebP or DICOM.",
     )
+
+
+def sniff_stream(stream: BinaryIO) -> Kind:
+    """Leaves the stream at its start."""
+    stream.seek(0)
+    head = stream.read(_HEAD_BYTES)
+    stream.seek(0)
+    return sniff(head)
 
 
 def is_input(path: Path, suffixes: frozenset[str]) -> bool:

@@ -16,7 +16,7 @@ from lithoscope.arrays import Pixels
 from lithoscope.errors import InputError
 from lithoscope.limits import Limits, check_bytes, check_pixels
 from lithoscope.reading.dicom import transfer_syntax
-from lithoscope.reading.formats import HEAD_BYTES, Kind, sniff
+from lithoscope.reading.formats import Kind, sniff_stream
 from lithoscope.reading.raster import decoder_errors
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's messages may quote a file's metadata
@@ -33,7 +33,7 @@ def sampling_step(frames: float, rate: float) -> int:
 
 def is_video(stream: BinaryIO, limits: Limits) -> bool:
     """Whether the file is a video, bare or in DICOM. Leaves the stream at its start."""
-    kind = _kind(stream)
+    kind = sniff_stream(stream)
     if kind is not Kind.DICOM:
         return kind is Kind.VIDEO
     with decoder_errors("DICOM file", limits):
@@ -47,7 +47,7 @@ def sample_video(stream: BinaryIO, limits: Limits) -> Iterator[tuple[int, Pixels
     size = stream.seek(0, io.SEEK_END)
     check_bytes(size, limits.video_bytes, "video")
     with decoder_errors("video", limits):
-        spans = _fragments(stream, size) if _kind(stream) is Kind.DICOM else [(0, size)]
+        spans = _fragments(stream, size) if sniff_stream(stream) is Kind.DICOM else [(0, size)]
         joined = _Joined(stream, spans)
         capture = cv2.VideoCapture(joined, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
     try:
@@ -65,13 +65,6 @@ def sample_video(stream: BinaryIO, limits: Limits) -> Iterator[tuple[int, Pixels
             raise InputError("damaged", "The video is truncated or damaged, or its codec is not supported.")
     finally:
         capture.release()
-
-
-def _kind(stream: BinaryIO) -> Kind:
-    stream.seek(0)
-    head = stream.read(HEAD_BYTES)
-    stream.seek(0)
-    return sniff(head)
 
 
 def _fragments(stream: BinaryIO, size: int) -> list[tuple[int, int]]:

@@ -38,5 +38,5 @@ def fit_limits(
     )
     if not manifest.preprocessing.finds_stone:  # then the background is unfamiliar too, and rightly so
         return limits
-    stone = beyond([mean_strangeness(frame, familiarity) for frame in frames])
-    return limits.model_copy(update={"max_stone_strangeness": stone})
+    limit = beyond([mean_strangeness(frame, familiarity) for frame in frames])
+    return limits.model_copy(update={"max_stone_strangeness": limit})

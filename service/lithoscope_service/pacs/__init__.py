@@ -1,0 +1,1 @@
+"""Take studies from an archive, and put their results back."""

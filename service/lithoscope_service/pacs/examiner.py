@@ -1,0 +1,117 @@
+"""Classify a study's images as one case, and write the result as DICOM."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import BinaryIO
+
+from pydicom.dataset import Dataset
+
+from lithoscope import CaseResult, InputError, Limits
+from lithoscope.batch import in_words
+from lithoscope.case import examine_case
+from lithoscope.engine import Engine
+from lithoscope.reading.raster import decoder_errors
+from lithoscope.reading.sources import Source
+from lithoscope.result import CaseFrame
+from lithoscope_service.dicom.capture import build_capture
+from lithoscope_service.dicom.codes import SiteCode
+from lithoscope_service.dicom.common import Plan
+from lithoscope_service.dicom.report import build_report
+from lithoscope_service.dicom.sources import (
+    SOURCE_CLASSES,
+    Instance,
+    SourceImage,
+    check_one_study,
+    read_source,
+)
+from lithoscope_service.pacs.errors import NothingToClassify
+
+# A study's files come one at a time, so only each file's own limit applies.
+LIMITS = replace(Limits(), case_files=10**6, case_bytes=10**15)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    study: str
+    plan: Plan
+    case: CaseResult
+    files: dict[Instance, bytes]  # the capture, then the report
+
+
+@dataclass(frozen=True)
+class Examiner:
+    engine: Engine
+    codes: dict[str, SiteCode]
+
+    def plan(self, study: str, sources: Iterable[Instance]) -> Plan:
+        settings = {label: code.model_dump() for label, code in self.codes.items()}
+        return Plan.of(study, sources, self.engine.manifest.id, {"codes": settings})
+
+    def examine(
+        self,
+        study: str,
+        files: Iterable[tuple[Instance, BinaryIO]],
+        *,
+        predecessors: Sequence[Instance] = (),
+        earlier_sources: Sequence[Instance] = (),
+        earlier_frames: Sequence[CaseFrame] = (),
+    ) -> Outcome:
+        """`earlier_*` carry over what an earlier result rested on, where its images are gone."""
+        listed, images = list(earlier_sources), list[SourceImage]()
+        ignored: set[str] = set()
+
+        def usable() -> Iterator[tuple[str, Source]]:
+            for instance, stream in files:
+                try:
+                    image = read_source(stream, LIMITS)
+                except InputError:  # the case reports it with the other broken files
+                    listed.append(instance)
+                    yield instance.uid, b"\0" * 128 + b"DICM"
+                    continue
+                listed.append(instance.model_copy(update={"multi_frame": image.instance.multi_frame}))
+                if image.own or image.instance.sop_class not in SOURCE_CLASSES:
+                    ignored.add(instance.uid)
+                    continue
+                images.append(image)
+                check_one_study([images[0], image])
+                yield instance.uid, stream
+            if len(listed) - len(earlier_sources) == len(ignored):
+                raise NothingToClassify("The study holds no endoscopic image or video.")
+
+        explain = partial(self.engine.explain, overlays="none")
+        case = examine_case(self.engine, usable(), LIMITS, explain, earlier_frames)
+        # The UIDs follow the listing, so that a later look at the listing alone finds this result.
+        plan = self.plan(study, listed)
+        plan = replace(plan, sources=[source for source in plan.sources if source.uid not in ignored])
+        before = [instance for instance in predecessors if instance.uid != plan.report.uid]
+        return Outcome(
+            study, plan, case.result, self._write(case.result, case.sheet(), plan, images[0].header, before)
+        )
+
+    def _write(
+        self, case: CaseResult, sheet: bytes, plan: Plan, header: Dataset, predecessors: list[Instance]
+    ) -> dict[Instance, bytes]:
+        with decoder_errors("DICOM header", LIMITS):
+            return {
+                plan.capture: build_capture(sheet, case, plan, header),
+                plan.report: build_report(
+                    case, plan, header, self.engine.manifest.classes, self.codes, predecessors
+                ),
+            }
+
+
+def announce(study: str, case: CaseResult, capture: str, report: str, stored: int, *, as_json: bool) -> None:
+    """One line on standard output. `stored` counts the objects that this run sent."""
+    if as_json:
+        facts = {"study": study, "capture": capture, "report": report, "stored": stored}
+        print(json.dumps(facts | case.model_dump(mode="json"), separators=(",", ":")), flush=True)
+    else:
+        print(f"Study {alias(study)}: {in_words(case)}; stored {stored} objects.", flush=True)
+
+
+def alias(study: str) -> str:
+    """A name for a study in logs: the start of its UID's SHA-256. A UID can embed a date or a number."""
+    return hashlib.sha256(study.encode()).hexdigest()[:12]

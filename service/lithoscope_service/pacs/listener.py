@@ -1,0 +1,133 @@
+"""Work through the spool: classify the studies that have gone quiet, and deliver their results."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from lithoscope import CaseResult, InputError
+from lithoscope.terminal import console, warn
+from lithoscope_service.dicom.report import REGIONS_PER_FRAME
+from lithoscope_service.dicom.sources import Instance, read_source
+from lithoscope_service.pacs.errors import PacsError
+from lithoscope_service.pacs.examiner import LIMITS, Examiner, announce
+from lithoscope_service.pacs.spool import LEDGER, Ledger, Spool, file_name, read_ledger
+
+_TICK = 0.25
+_LONGEST_PAUSE = 60.0
+_OBJECTS = ("capture.dcm", "report.dcm")
+
+
+@dataclass
+class Listener:
+    spool: Spool
+    examiner: Examiner
+    send: Callable[[Path], None]
+    quiet: float
+    as_json: bool
+    _waiting: dict[Path, tuple[float, float]] = field(default_factory=dict)  # study: next try, last pause
+
+    def run(self) -> None:
+        while True:
+            self.sweep()
+            time.sleep(_TICK)
+
+    def sweep(self) -> None:
+        """One study's trouble never holds up another."""
+        for study in self.spool.busy_studies():
+            due, pause = self._waiting.get(study, (0.0, 0.5))
+            if time.monotonic() < due:
+                continue
+            try:
+                self._advance(study)
+                self._waiting.pop(study, None)
+            except Exception as error:
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                self._waiting[study] = time.monotonic() + pause, pause
+                # Only our own messages and the system's are sure to quote no header.
+                cause = error if isinstance(error, PacsError | OSError) else f"{type(error).__name__}."
+                console.print(f"Error: {study.name}: {cause} Trying again in {pause:.0f} s.", style="red")
+
+    def _advance(self, study: Path) -> None:
+        if not (study / "outbox").exists():
+            self.spool.drop_delivered(study)
+            if images := self._readable(study):
+                self._classify(study, images)
+        if (study / "outbox").exists():
+            ledger, sent = read_ledger(study / "outbox"), 0
+            for path in sorted(study.glob("outbox/*.dcm")):
+                self.send(path)  # after a kill just here it is sent again, under the same UID
+                path.unlink()
+                sent += 1
+            if ledger:
+                announce(
+                    ledger.study,
+                    ledger.case,
+                    ledger.capture.uid,
+                    ledger.report.uid,
+                    sent,
+                    as_json=self.as_json,
+                )
+            self.spool.close_outbox(study)
+
+    def _readable(self, study: Path) -> dict[Path, tuple[str, Instance]]:
+        images = {}
+        for path in self.spool.images(study, self.quiet):
+            try:
+                with path.open("rb") as file:
+                    image = read_source(file, LIMITS)
+                # A file that was put back by hand may have any name.
+                path = path.replace(path.with_name(file_name(image.instance)))
+                images[path] = image.study[0], image.instance
+            except InputError as error:
+                self._set_aside(study, path, error.message)
+        return images
+
+    def _classify(self, study: Path, images: dict[Path, tuple[str, Instance]]) -> None:
+        def files() -> Iterator[tuple[Instance, BinaryIO]]:
+            for path, (_, instance) in sorted(images.items(), key=lambda entry: entry[1][1].uid):
+                with path.open("rb") as file:
+                    yield instance, file
+
+        uid, before = next(iter(images.values()))[0], read_ledger(study)
+        same_model = before if before and before.case.model.id == self.examiner.engine.manifest.id else None
+        try:
+            outcome = self.examiner.examine(
+                uid,
+                files(),
+                predecessors=[before.report] if before else [],
+                earlier_sources=same_model.sources if same_model else [],
+                earlier_frames=[frame for frame in same_model.case.frames if frame.used]
+                if same_model
+                else [],
+            )
+        except (InputError, PacsError) as error:
+            for path in images:
+                self._set_aside(study, path, str(error))
+            return
+        broken = {frame.file: frame.error.message for frame in outcome.case.frames if frame.error}
+        plan = outcome.plan
+        sources = [source for source in plan.sources if source.uid not in broken]
+        ledger = Ledger(
+            study=uid, sources=sources, capture=plan.capture, report=plan.report, case=_slim(outcome.case)
+        )
+        for path, (_, instance) in images.items():
+            if instance.uid in broken:
+                self._set_aside(study, path, broken[instance.uid])
+        objects = dict(zip(_OBJECTS, outcome.files.values(), strict=True))
+        self.spool.fill_outbox(study, objects | {LEDGER: ledger.model_dump_json().encode()})
+
+    def _set_aside(self, study: Path, path: Path, reason: str) -> None:
+        self.spool.set_aside(study, path, reason)
+        warn(f"A file of {study.name} was set aside: {reason}")
+
+
+def _slim(case: CaseResult) -> CaseResult:
+    """A ledger stays for good, so it keeps only what a report needs of each frame."""
+    frames = []
+    for frame in case.frames:
+        result = frame.result if frame.used else None
+        leading = result and result.model_copy(update={"prototypes": result.prototypes[:REGIONS_PER_FRAME]})
+        frames.append(frame.model_copy(update={"result": leading}))
+    return case.model_copy(update={"frames": frames})

@@ -1,0 +1,94 @@
+"""HTTP to a DICOMweb archive: credentials, a site's own CA, time-outs and retries."""
+
+import ssl
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lithoscope.errors import UsageError
+from lithoscope_service.pacs.errors import PacsError
+
+T = TypeVar("T")
+_PASSING = (408, 429, 500, 502, 503, 504)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+
+
+class PacsSettings(BaseSettings):
+    """From the environment only: a command line is visible to every user of the machine."""
+
+    model_config = SettingsConfigDict(env_prefix="LITHOSCOPE_PACS_", env_ignore_empty=True)
+
+    user: str | None = None
+    password: SecretStr = SecretStr("")
+    token: SecretStr | None = None
+    ca: Path | None = None
+    timeout: float = Field(default=60, gt=0)  # seconds of silence
+    retries: int = Field(default=4, ge=0)
+
+
+class Transport:
+    def __init__(self, root: str, settings: PacsSettings) -> None:
+        try:
+            url = httpx.URL(root)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise UsageError("--url must be the archive's DICOMweb root, starting with http:// or https://.")
+        if settings.token and settings.user:
+            raise UsageError("Set LITHOSCOPE_PACS_TOKEN or LITHOSCOPE_PACS_USER, but not both.")
+        try:
+            trust = ssl.create_default_context(cafile=settings.ca)
+        except OSError as error:
+            raise UsageError(f"LITHOSCOPE_PACS_CA is not a readable PEM file: {error.strerror}.") from None
+        self._retries = settings.retries
+        self._client = httpx.Client(
+            base_url=url,
+            auth=(settings.user, settings.password.get_secret_value()) if settings.user else None,
+            headers={"Authorization": f"Bearer {settings.token.get_secret_value().strip()}"}
+            if settings.token
+            else None,
+            verify=trust,
+            timeout=settings.timeout,
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def call(
+        self, what: str, method: str, path: str, read: Callable[[httpx.Response], T], **options: Any
+    ) -> T:
+        """Send a request and `read` its reply, again after a growing pause if the fault may pass.
+
+        Messages say `what` was tried, and quote neither the address nor the reply: both name studies.
+        """
+        for attempt in range(self._retries + 1):
+            pause = _FIRST_PAUSE * 2**attempt
+            try:
+                with self._client.stream(method, path, **options) as reply:
+                    if reply.is_success:
+                        return read(reply)
+                    phrase = httpx.codes.get_reason_phrase(reply.status_code)
+                    cause = f"the archive answered {reply.status_code} {phrase}"
+                    if reply.status_code in (401, 403):
+                        cause += ". Check LITHOSCOPE_PACS_USER and _PASSWORD, or LITHOSCOPE_PACS_TOKEN"
+                    if reply.status_code not in _PASSING:
+                        break
+                    if (asked := reply.headers.get("retry-after", "")).isdecimal():
+                        pause = max(pause, int(asked))
+            except httpx.TimeoutException:
+                cause = "the archive timed out"
+            except httpx.ConnectError as error:
+                cause = f"the archive cannot be reached ({error})"
+                if "CERTIFICATE_VERIFY_FAILED" in cause:
+                    cause += ". Set LITHOSCOPE_PACS_CA to your site's certificate authority"
+                    break
+            except httpx.RequestError as error:
+                cause = f"the connection broke ({type(error).__name__})"
+            if attempt < self._retries:
+                time.sleep(min(pause, _LONGEST_PAUSE))
+        raise PacsError(f"Could not {what}: {cause}.")
