@@ -95,7 +95,7 @@ def test_an_accession_number_is_neither_a_wildcard_nor_part_of_the_query(archive
     for number, cause in (("A*&x=1", "no study"), ("A1", "2 studies")):
         with pytest.raises(PacsError, match=cause):
             find_study(web, "AccessionNumber", number)
-    assert asked[0] == "A*&x=1"
+    assert asked[0] == "A**x*1"
 
 
 def test_passing_faults_are_retried_with_growing_pauses(archive, pauses):

@@ -21,6 +21,7 @@ def real_data(name):
 
 
 def program(name, package):
-    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin") or lacking(
+    # The system's own: pynetdicom puts programs with DCMTK's names into the virtual environment.
+    return shutil.which(name, path="/usr/bin:/usr/sbin:/usr/local/bin:/opt/homebrew/bin") or lacking(
         f"{name}, from Debian's {package}"
     )

@@ -8,9 +8,9 @@ from lithoscope_training.recipe import make_recipe
 
 SIZE = 64
 TOY = {
-    "backbone": {"stages": [2]},
+    "backbone": {"stages": [1]},
     "network": {"input_size": SIZE, "cell_size": 8, "pooled_cells": 3, "prototypes_per_class": 2},
-    "schedule": {"cycles": 1, "feature_epochs": 12, "last_layer_epochs": 3, "batch_size": 12},
+    "schedule": {"cycles": 2, "feature_epochs": 12, "last_layer_epochs": 3, "batch_size": 12},
     "augmentation": {"views": 1, "transforms": ["flip"]},
     "export": {"descriptor_images": 24},
 }

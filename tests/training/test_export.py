@@ -206,7 +206,9 @@ def test_real_tiles_train_and_serve_well_above_chance(tmp_path):
         f"{folder / r['path']},{names.get(r['label'], r['label'])},{r['group']},{r['split']}" for r in rows
     ]
     (tmp_path / "some.csv").write_text("\n".join(["path,label,group,split", *lines]), encoding="utf-8")
-    recipe = make_recipe({"network": {"input_size": 128}, "export": {"descriptor_images": 60}})
+    recipe = make_recipe(
+        {"network": {"input_size": 128}, "schedule": {"cycles": 1}, "export": {"descriptor_images": 60}}
+    )
     manifest = train(tmp_path / "some.csv", tmp_path / "model", recipe)
     assert manifest.results["val"].accuracy > 0.5
 

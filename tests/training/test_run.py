@@ -22,7 +22,7 @@ from support.pictures import phantom
 from support.server import COMMAND, run
 from support.toys import TARGETS, TOY, planted, toy_recipe, write_set
 
-SHORT = {"cycles": 2, "feature_epochs": 2, "warmup_epochs": 1, "last_layer_epochs": 2}
+SHORT = {"cycles": 2, "feature_epochs": 2, "warmup_epochs": 1, "last_layer_epochs": 2, "least_batches": 1}
 
 
 def fitted(data, folder, recipe, seed=0):
@@ -182,7 +182,11 @@ def test_masks_teach_the_model_where_the_stone_is(tmp_path):
                 Image.fromarray(picture).save(
                     tmp_path / "data" / folder / place / f"{number}.png", compress_level=1
                 )
-    train(tmp_path / "data", tmp_path / "model", toy_recipe(network={"input_size": 96, "pooled_cells": 10}))
+    train(
+        tmp_path / "data",
+        tmp_path / "model",
+        toy_recipe(backbone={"stages": [2]}, network={"input_size": 96, "pooled_cells": 10}),
+    )
     model = lithoscope.load(tmp_path / "model")
     result = model.classify(phantom(["WW"], 20).frame)
     assert result.classes[0].label == "WW"

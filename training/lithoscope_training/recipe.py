@@ -72,6 +72,7 @@ class ScheduleRecipe(_Section):
     warmup_every_cycle: bool = False
     last_layer_epochs: _Count = 20
     batch_size: _Positive = 80
+    least_batches: _Positive = 1
     backbone_rate: _Rate = 1e-4
     addon_rate: _Rate = 3e-3
     prototype_rate: _Rate = 3e-3

@@ -1,6 +1,7 @@
 """Walk the schedule, keeping a checkpoint after every step and the best projected model."""
 
 from collections.abc import Callable
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -143,9 +144,11 @@ class Trainer:
         return torch.cat(scores)
 
     def _shuffled(self, rng: Generator) -> list[Floats]:
-        """Batches of nearly equal size: a last one of a single tile would upset BatchNorm."""
-        order = rng.permutation(self._tiles.train)
-        return np.array_split(order, -(-len(order) // self._state.recipe.schedule.batch_size))
+        """An epoch's batches, of nearly equal size: a last one of a single tile would upset BatchNorm."""
+        schedule, tiles = self._state.recipe.schedule, self._tiles.train
+        count = ceil(len(tiles) / schedule.batch_size)
+        passes = ceil(schedule.least_batches / count)  # a small data set is gone through several times
+        return [batch for _ in range(passes) for batch in np.array_split(rng.permutation(tiles), count)]
 
     def _descend(self, terms: dict[str, Tensor], optimiser: torch.optim.Optimizer, step: Step) -> float:
         self._require_finite(terms, step)

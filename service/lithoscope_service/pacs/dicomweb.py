@@ -1,6 +1,7 @@
 """The three DICOMweb transactions: search (QIDO-RS), retrieve (WADO-RS) and store (STOW-RS)."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ Match = dict[str, Any]  # one object of DICOM JSON
 _JSON = {"Accept": "application/dicom+json"}
 _MULTIPART = 'multipart/related; type="application/dicom"'
 _PAGE = 200
+_UNSAFE = re.compile(r"[^A-Za-z0-9._~*?,/-]+")
 
 
 def values(match: Match, keyword: str) -> list[Any]:
@@ -38,20 +40,25 @@ class Archive:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    def search(self, path: str, key: str, query: Mapping[str, Any]) -> list[Match]:
-        """All pages. An archive may cap a page's length, so only a page with no new `key` ends it."""
+    def search(self, path: str, key: str, query: Mapping[str, str]) -> list[Match]:
+        """All pages. An archive may cap a page's length, so only a page with no new `key` ends it.
+
+        The reply may hold more than was asked for, so callers check it: Debian's Orthanc does not
+        undo percent-encoding, and whatever would need that is therefore sent as a wildcard.
+        """
+        terms = "".join(f"{name}={_UNSAFE.sub('*', value)}&" for name, value in query.items())
         found: dict[str, Match] = {}
         offset = 0
         while True:
-            paged = {**query, "limit": _PAGE, "offset": offset}
-            page = self._transport.call("search", "GET", path, _matches, params=paged, headers=_JSON)
+            address = f"{path}?{terms}limit={_PAGE}&offset={offset}"
+            page = self._transport.call("search", "GET", address, _matches, headers=_JSON)
             known, offset = len(found), offset + len(page)
             found |= {text(match, key): match for match in page}
             if len(found) == known:
                 return list(found.values())
 
     def instances(self, study: str) -> list[Instance]:
-        fields = {"includefield": ["SOPClassUID", "SeriesInstanceUID"]}
+        fields = {"includefield": "SOPClassUID,SeriesInstanceUID"}
         return [
             Instance(
                 sop_class=text(match, "SOPClassUID"),

@@ -107,7 +107,7 @@ class Watcher:
         query = {
             **self.filters,
             "StudyDate": f"{since}-",
-            "includefield": [*self.filters, "StudyDate", "StudyInstanceUID"],
+            "includefield": ",".join([*self.filters, "StudyDate", "StudyInstanceUID"]),
         }
         path, key = ("studies", "StudyInstanceUID") if by_study else ("series", "SeriesInstanceUID")
         matches = self.archive.search(path, key, query)
