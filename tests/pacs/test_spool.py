@@ -124,6 +124,15 @@ def test_broken_files_are_set_aside_with_the_reason_and_block_nothing(examiner, 
     assert ["truncated" in path.read_text() for path in site.files("set-aside/*/*.txt")] == [True, True]
 
 
+def test_a_broken_image_that_is_sent_again_whole_gives_a_new_result(examiner, tmp_path):
+    site, study = Site(tmp_path, examiner), new_study()
+    stone = to_bytes(image(study, ["UA"]))
+    site.receive(stone[:-5000], image(study, []))
+    site.sweep()
+    site.receive(stone)
+    assert [coded(report, "Status") for report in site.sweep()] == [["rejected"], ["ok"]]
+
+
 def test_a_refused_result_stays_with_its_images_while_others_go(examiner, tmp_path, capsys):
     site, refused = Site(tmp_path, examiner), new_study()
     site.receive(image(refused, []), image(new_study(), []))

@@ -41,6 +41,8 @@ def save(root, *names, picture=None):
 def test_folders_load_as_laboratories_name_them(tmp_path, name, expected):
     mask = str(Path(name).parent / "Mask" / "A.png")
     save(tmp_path, name, mask, ".thumbnails/a.png", str(Path(name).with_name("._a.png")))
+    save(tmp_path, "model/prototypes/0-1.png")
+    (tmp_path / "model/model.onnx").touch()
     (tmp_path / name).with_name("Thumbs.db").write_text("clutter")
     (sample,) = list_data(tmp_path).samples
     assert (sample.label, sample.split, sample.view, sample.group) == expected

@@ -46,9 +46,9 @@ class Examiner:
     engine: Engine
     codes: dict[str, SiteCode]
 
-    def plan(self, study: str, sources: Iterable[Instance]) -> Plan:
+    def plan(self, study: str, sources: Iterable[Instance], follows: str | None = None) -> Plan:
         settings = {label: code.model_dump() for label, code in self.codes.items()}
-        return Plan.of(study, sources, self.engine.manifest.id, {"codes": settings})
+        return Plan.of(study, sources, self.engine.manifest.id, {"codes": settings, "follows": follows})
 
     def examine(
         self,
@@ -56,10 +56,14 @@ class Examiner:
         files: Iterable[tuple[Instance, BinaryIO]],
         *,
         predecessors: Sequence[Instance] = (),
+        follows: str | None = None,
         earlier_sources: Sequence[Instance] = (),
         earlier_frames: Sequence[CaseFrame] = (),
     ) -> Outcome:
-        """`earlier_*` carry over what an earlier result rested on, where its images are gone."""
+        """`earlier_*` carry over what an earlier result rested on, where its images are gone.
+
+        `follows` is that result's UID, which keeps the new one distinct even on the same sources.
+        """
         listed, images = list(earlier_sources), list[SourceImage]()
         ignored: set[str] = set()
 
@@ -84,7 +88,7 @@ class Examiner:
         explain = partial(self.engine.explain, overlays="none")
         case = examine_case(self.engine, usable(), LIMITS, explain, earlier_frames)
         # The UIDs follow the listing, so that a later look at the listing alone finds this result.
-        plan = self.plan(study, listed)
+        plan = self.plan(study, listed, follows)
         plan = replace(plan, sources=[source for source in plan.sources if source.uid not in ignored])
         before = [instance for instance in predecessors if instance.uid != plan.report.uid]
         return Outcome(

@@ -97,6 +97,7 @@ class Listener:
                 uid,
                 files(),
                 predecessors=[before.report] if before else [],
+                follows=before.report.uid if before else None,
                 earlier_sources=same_model.sources if same_model else [],
                 earlier_frames=[frame for frame in same_model.case.frames if frame.used]
                 if same_model
@@ -106,7 +107,9 @@ class Listener:
             for path in images:
                 self._set_aside(study, path, str(error))
             return
-        broken = {frame.file: frame.error.message for frame in outcome.case.frames if frame.error}
+        frames = outcome.case.frames
+        read = {frame.file for frame in frames if not frame.error}
+        broken = {frame.file: frame.error.message for frame in frames if frame.error and frame.file not in read}
         plan = outcome.plan
         sources = [source for source in plan.sources if source.uid not in broken]
         ledger = Ledger(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from lithoscope.bundle import GRAPH
 from lithoscope.reading.formats import STILL_SUFFIXES, is_input
 from lithoscope_training.data.masks import MASK_FOLDERS, MaskFinder
 from lithoscope_training.data.samples import SPLITS, VIEWS, Listing, Sample, tidy
@@ -37,6 +38,9 @@ def _images(root: Path) -> Iterator[Path]:
         raise error
 
     for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        if GRAPH in files:  # a bundle's pictures are no class
+            subfolders.clear()
+            continue
         subfolders[:] = sorted(
             name
             for name in subfolders
