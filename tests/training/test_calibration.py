@@ -32,7 +32,12 @@ def test_the_plausible_set_keeps_its_rate_on_new_groups():
         ease = rng.uniform(0.02, 0.5, 21)
         groups = np.repeat(np.arange(21), (ease * 60).astype(int))
         true = ease[groups] * rng.uniform(0.5, 1, len(groups))
-        lost.append((true[groups == 20] < fit_plausible(true[groups < 20], groups[groups < 20], 0.1)).mean())
+        lost.append(
+            (
+                true[groups == 20]
+                < fit_plausible(true[groups < 20], groups[groups < 20] % 2, groups[groups < 20], 0.1)
+            ).mean()
+        )
     assert 0.04 < np.mean(lost) < 0.125
 
 

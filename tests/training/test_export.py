@@ -126,7 +126,7 @@ def test_the_bundle_names_no_file_or_group_and_admits_its_few_groups(trained, en
             word in path.read_bytes() for word in (b"private", b"secret", b"site-packages", b"pytest")
         )
     assert not engine.manifest.calibration.supported
-    assert any("too few to support an error rate of 10%" in warning for warning in engine.manifest.warnings)
+    assert any("too few to support an error rate of 20%" in warning for warning in engine.manifest.warnings)
     assert {path.name for path in run_folder(trained).iterdir()} == {"best.safetensors", "last.safetensors"}
 
 

@@ -109,7 +109,9 @@ class Listener:
             return
         frames = outcome.case.frames
         read = {frame.file for frame in frames if not frame.error}
-        broken = {frame.file: frame.error.message for frame in frames if frame.error and frame.file not in read}
+        broken = {
+            frame.file: frame.error.message for frame in frames if frame.error and frame.file not in read
+        }
         plan = outcome.plan
         sources = [source for source in plan.sources if source.uid not in broken]
         ledger = Ledger(

@@ -44,7 +44,7 @@ def calibrate(
 
     calibration = calibration.model_copy(update={"temperature": fit_temperature(logits, truth)})
     probabilities = softmax(logits / calibration.temperature)
-    plausible = fit_plausible(probabilities[np.arange(len(truth)), truth], specimens, rate)
+    plausible = fit_plausible(probabilities[np.arange(len(truth)), truth], truth, specimens, rate)
     manifest = manifest.model_copy(update={"calibration": calibration})
     seconds = [
         np.sort(area_shares(label_cells(merge_maps(used, image.lattice), manifest), len(labels)))[-2]
@@ -75,27 +75,35 @@ def fit_temperature(logits: Floats, truth: Floats) -> float:
     return float(_TEMPERATURES[np.argmin(losses)])
 
 
-def fit_plausible(true_probabilities: Floats, specimens: Floats, rate: float) -> float:
+def fit_plausible(true_probabilities: Floats, truth: Floats, specimens: Floats, rate: float) -> float:
     """The split-conformal threshold: ruling out the classes below it loses the truth at most at `rate`.
 
     Each of G groups weighs 1 / (G + 1), and the unseen one counts as lost. With too few groups
     that would rule out nothing, so images stand in for groups, and the rate is no longer promised.
+    Then classes weigh equally, since a few groups say little about how common each is.
     A class that is more probable than the rate itself is never ruled out.
     """
-    units = specimens if len(set(specimens)) >= groups_needed(rate) else np.arange(len(specimens))
-    count, order = len(set(units)), np.argsort(true_probabilities)
-    weights = equal_weights(units)[order]
+    count, weights = len(set(specimens)), equal_weights(specimens)
+    if count < groups_needed(rate):
+        count, weights = len(truth), equal_weights(truth)
+    order = np.argsort(true_probabilities)
+    weights = weights[order]
     lost = (1 + count * (np.cumsum(weights) - weights)) / (count + 1)  # with the threshold at each image
     allowed = true_probabilities[order][lost <= rate + 1e-9]
     return min(rate, float(allowed[-1] if len(allowed) else true_probabilities.min()))
 
 
 def fit_confident(probabilities: Floats, truth: Floats, plausible: float, rate: float) -> float:
-    """The least probability, from one half, above which `ok` answers are wrong at most at `rate`."""
+    """The least probability, from one half, above which `ok` answers are wrong at most at `rate`.
+
+    Classes weigh equally.
+    """
     ranked = np.sort(probabilities, axis=1)
     alone = ranked[:, -2] < plausible
     leading, wrong = ranked[alone, -1], (probabilities.argmax(axis=1) != truth)[alone]
+    weights = equal_weights(truth)[alone]
     for threshold in np.unique([0.5, *leading[leading > 0.5]]):
-        if (leading >= threshold).any() and wrong[leading >= threshold].mean() <= rate:
+        sure = leading >= threshold
+        if sure.any() and np.average(wrong[sure], weights=weights[sure]) <= rate:
             return float(threshold)
     return 1.0
