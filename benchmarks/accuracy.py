@@ -50,6 +50,7 @@ def main() -> None:
             canvases = (on_canvas(read_frame(sample.path, Limits()), rng) for sample in samples)
             moved = np.array([leader(classify(client, to_png(canvas))) for canvas in canvases])
             figures["same leading class on a canvas"] = ((moved == leading) & (leading != "")).mean()
+            figures["the same, of those not rejected at first"] = (moved == leading)[leading != ""].mean()
     print(f"{len(samples)} images")
     for name, value in figures.items():
         print(f"{name}: {value:.3f}")

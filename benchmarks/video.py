@@ -22,6 +22,7 @@ from lithoscope.geometry import resize
 from lithoscope.phantoms.scene import render
 
 RATE = 30
+SCENES = 4
 LABEL = "CYS"
 
 
@@ -81,12 +82,12 @@ def main() -> None:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         for kind, labels in (("tissue", []), ("stone", [LABEL])):
-            for number in range(10):
+            for number in range(SCENES):
                 if not (clip := folder / f"{kind}{number}.mp4").exists():
                     encode_clip(clip, labels, seed=500 + number)
         for minutes in arguments.minutes:
             for name, kind in (("glimpse", "tissue"), ("throughout", "stone")):
-                clips = [f"{kind}{number % 10}.mp4" for number in range(20 * minutes)]
+                clips = [f"{kind}{number % SCENES}.mp4" for number in range(20 * minutes)]
                 clips[len(clips) * 2 // 3] = "stone0.mp4"
                 join(video := folder / f"{name}-{minutes}min.mp4", clips)
                 report(video)

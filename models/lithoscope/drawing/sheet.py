@@ -186,7 +186,7 @@ def _bars(row: Pixels, entry: Evidence, span: tuple[float, float]) -> None:
                 value = getattr(values, name)
                 length = round(abs(value) * per_unit)
                 c.fill(row, zero - length * (value < 0), y + offset, length, 14, colour)
-                c.write(row, f"{value:.2f}", zero + length * (value > 0) + 6, y + offset + 12, 13, c.MUTED)
+                c.write(row, f"{value:z.2f}", zero + length * (value > 0) + 6, y + offset + 12, 13, c.MUTED)
 
 
 def _badge(picture: Pixels, text: str, x: int, y: int) -> None:
