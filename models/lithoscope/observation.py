@@ -48,6 +48,8 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
         shows_stone = not manifest.preprocessing.finds_stone or bool(on_stone.sum() >= enough)
         cells = on_stone if shows_stone else tile.cells
         ranked = np.argsort(-np.where(cells, similarity, -np.inf).reshape(len(similarity), -1), kind="stable")
+        # The mean of a few cells is noisy, and looks foreign, so a small region borrows nearby stone.
+        averaged = tile.context & (stone > 0) if shows_stone and manifest.preprocessing.finds_stone else cells
         subject = spread(cells, len(tile.pixels))
         readings.append(
             Reading(
@@ -58,7 +60,7 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
                 cells=cells,
                 pooled=ranked[:, : min(manifest.head.pooled_cells, cells.sum())].copy(),
                 shows_stone=shows_stone,
-                features=features[:, cells].mean(axis=1),
+                features=features[:, averaged].mean(axis=1),
                 tint=measure_tint(tile.pixels, subject),
                 quality=measure_quality(tile.pixels, tile.inside, subject),
             )

@@ -30,6 +30,7 @@ class Tile:
     pixels: Pixels
     inside: Mask  # pixels in the view and the region of interest
     cells: Mask  # cells that are mostly inside
+    context: Mask  # those, and the cells in view that only the region of interest leaves out
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,12 @@ def _cut_tile(
     box = lattice.box(row, column, grid, grid)
     box = box.model_copy(update={"height": box.width})
     pixels, inside = view.cut(frame, box, size)
+    context = np.zeros((grid, grid), bool)
     if roi is not None:
+        context = coverage(inside, grid) >= 0.5
         inside = inside & polygon_mask(corners(roi), box, size)
     rows, columns = row + np.arange(grid)[:, None], column + np.arange(grid)
     on_lattice = (rows >= 0) & (rows < lattice.rows) & (columns >= 0) & (columns < lattice.columns)
     shares = coverage(inside, grid) * on_lattice
-    return Tile(row, column, box, pixels, inside, (shares > 0) & (shares >= shares.max() / 2))
+    cells = (shares > 0) & (shares >= shares.max() / 2)
+    return Tile(row, column, box, pixels, inside, cells, cells | context)

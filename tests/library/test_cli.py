@@ -37,7 +37,8 @@ def test_a_folder_gives_a_summary_and_one_broken_file_loses_nothing(frame, tmp_p
     ]
     assert {path.name for path in (tmp_path / "out").glob("*.png")} == {row["sheet"] for row in rows} - {""}
     assert len(list((tmp_path / "out").glob("*.json"))) == 3
-    assert json.loads((tmp_path / "out/clip.json").read_text())["frames"][0]["used"]
+    frames = json.loads((tmp_path / "out/clip.json").read_text())["frames"]
+    assert sorted(frame["used"] for frame in frames) == [False, True]
 
 
 @pytest.mark.parametrize(

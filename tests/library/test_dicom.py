@@ -1,5 +1,7 @@
 import io
 import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -104,11 +106,13 @@ def test_every_colour_encoding_gives_the_same_picture(name):
 
 def pydicom_colour_files():
     """The files that come inside pydicom's wheel. Its `get_testdata_file` would download others."""
+    paths = []
     for path in sorted(Path(pydicom.__file__).with_name("data").glob("test_files/*.dcm")):
-        if re.search(
-            rb"\x28\0\x04\0....(RGB|YBR_|PALETTE)|\0\x28\0\x04....RGB", path.read_bytes(), re.DOTALL
-        ):
-            yield path
+        with warnings.catch_warnings(action="ignore"), suppress(Exception):  # some are broken on purpose
+            if not pydicom.dcmread(path, force=True).PhotometricInterpretation.startswith("MONO"):
+                paths.append(path)
+    assert len(paths) > 25
+    return paths
 
 
 BARS = [(255, 0, 0), (255, 128, 128), (0, 255, 0), (128, 255, 128), (0, 0, 255), (128, 128, 255)]
@@ -116,7 +120,7 @@ BARS += [(0, 0, 0), (64, 64, 64), (192, 192, 192), (255, 255, 255)]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("path", list(pydicom_colour_files()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", pydicom_colour_files(), ids=lambda path: path.name)
 def test_pydicoms_own_colour_files_have_the_right_colours(path):
     picture = read(path.read_bytes(), frame=0).astype(int)
     if picture.shape == (100, 100, 3):  # ten bars of known colours, in many encodings
@@ -133,7 +137,7 @@ def test_pydicoms_own_colour_files_have_the_right_colours(path):
 @pytest.mark.parametrize("name", ["SC_rgb_jpeg_gdcm.dcm", "SC_rgb_jls_lossy_line.dcm"])
 def test_a_file_that_kills_its_decoder_is_only_refused(name):
     data = bytearray(next(path for path in pydicom_colour_files() if path.name == name).read_bytes())
-    data[re.search(rb"\xff[\xc3\xf7]\0\x11", data).end()] = 0  # the sample precision
+    data[re.search(rb"\xff[\xc3\xf7]\0\x11", data).end()] = 99  # the sample precision
     assert refusal(bytes(data)) == "damaged"
 
 

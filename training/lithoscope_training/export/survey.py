@@ -32,7 +32,9 @@ def take_turns(samples: list[Sample]) -> list[Sample]:
 
 def training_tiles(sample: Sample, manifest: Manifest, recipe: DataRecipe) -> Iterator[Tile]:
     for patch in cut_image(sample, manifest.preprocessing, recipe).patches:
-        yield Tile(0, 0, patch.box, patch.pixels, spread(patch.cells, len(patch.pixels)), patch.cells)
+        yield Tile(
+            0, 0, patch.box, patch.pixels, spread(patch.cells, len(patch.pixels)), patch.cells, patch.cells
+        )
 
 
 def survey(
