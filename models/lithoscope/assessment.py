@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lithoscope.arrays import Floats
-from lithoscope.decision import decide, last_layer, reject
+from lithoscope.decision import decide, reject
 from lithoscope.familiarity import Familiarity
+from lithoscope.families import family_of
 from lithoscope.geometry import Box, Lattice
 from lithoscope.manifest import Manifest
 from lithoscope.mixture import find_mixture
-from lithoscope.observation import Reading, merge_maps
+from lithoscope.observation import Reading, merge_scores
 from lithoscope.result import Answer, MixturePart
 from lithoscope.screening import frame_faults, screen
 
@@ -27,9 +28,9 @@ class Assessment:
         return [reading for reading, fault in zip(self.readings, self.faults, strict=True) if not fault]
 
 
-def mean_scores(readings: list[Reading]) -> Floats:
-    """Each prototype's similarity to the frame: the mean of its scores over the tiles."""
-    return np.asarray(np.mean([reading.scores for reading in readings], axis=0))
+def mean_logits(readings: list[Reading], manifest: Manifest) -> Floats:
+    """The frame's logits: the mean of its tiles'."""
+    return np.asarray(family_of(manifest).logits(np.array([r.scores for r in readings])).mean(axis=0))
 
 
 def can_be_mixed(readings: list[Reading], manifest: Manifest) -> bool:
@@ -46,9 +47,8 @@ def assess(
     if not used:
         codes = frame_faults(readings, [fault for fault in faults if fault], thresholds)
         return Assessment(reject(codes, manifest), readings, faults, [])
-    weights, bias = last_layer(manifest)
     mixture = []
     if can_be_mixed(used, manifest):
-        mixture = find_mixture(merge_maps(used, lattice), lattice, bounds, manifest)
-    answer = decide(weights @ mean_scores(used) + bias, manifest, mixed=[part.label for part in mixture])
+        mixture = find_mixture(merge_scores(used, lattice), lattice, bounds, manifest)
+    answer = decide(mean_logits(used, manifest), manifest, mixed=[part.label for part in mixture])
     return Assessment(answer, readings, faults, mixture)

@@ -15,6 +15,7 @@ from lithoscope.manifest import FORMAT, Manifest
 
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
+DECODER = "decoder.onnx"  # only where prototypes are generated
 FAMILIARITY = "familiarity.json"
 DEMO = Path(__file__).with_name("demo")
 

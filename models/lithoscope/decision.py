@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lithoscope.arrays import Floats, softmax
+from lithoscope.families import family_of
 from lithoscope.manifest import Manifest
 from lithoscope.result import Answer, ClassScore, ModelInfo, Prediction, Reason
 
@@ -21,16 +22,10 @@ MESSAGES = {
 }
 
 
-def last_layer(manifest: Manifest) -> tuple[Floats, Floats]:
-    """Calibrated weights (class × prototype) and biases, whose plain softmax is the probability."""
-    temperature = manifest.calibration.temperature
-    return np.array(manifest.head.weights) / temperature, np.array(manifest.head.bias) / temperature
-
-
 def decide(logits: Floats, manifest: Manifest, *, mixed: Sequence[str] = ()) -> Answer:
     """The answer for calibrated logits. `mixed` lists the labels seen, if regions disagree."""
     thresholds = manifest.calibration.thresholds
-    probabilities, bias = softmax(logits), last_layer(manifest)[1]
+    probabilities, bias = softmax(logits), family_of(manifest).bias
     order = np.argsort(-logits, kind="stable")
     classes = [
         ClassScore(

@@ -61,7 +61,7 @@ def local_descriptors(tile: Pixels, reading: Reading, network: Network, strength
     tiles = {name: perturb(tile, name, strengths) for name in reversed(DESCRIPTORS)}
     changed = network.run([tiles[name] for name in DESCRIPTORS]).similarity
     return np.asarray(
-        reading.scores[:, None] - np.stack([reading.scores_on(maps) for maps in changed], axis=1)
+        reading.scores[:, None] - np.stack([reading.match.scores_on(maps) for maps in changed], axis=1)
     )
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from lithoscope.arrays import Pixels
 from lithoscope.assessment import Assessment, assess
-from lithoscope.bundle import FAMILIARITY, GRAPH, Bundle
+from lithoscope.bundle import DECODER, FAMILIARITY, GRAPH, Bundle
 from lithoscope.drawing.canvas import to_png
+from lithoscope.drawing.generated import Painter
 from lithoscope.drawing.sheet import draw_sheet
 from lithoscope.explanation import Detail, explain
 from lithoscope.familiarity import Familiarity
@@ -32,6 +33,8 @@ class Engine:
         self.manifest = bundle.manifest
         self.network = Network(bundle.files[GRAPH], device)
         self._familiarity = Familiarity.from_json(bundle.files[FAMILIARITY])
+        decoder = bundle.files.get(DECODER)
+        self.painter = Painter(decoder, demo=self.manifest.demo) if decoder else None
 
     def look(self, frame: Pixels, *, roi: Box | None = None, kind: InputKind = "auto") -> Look:
         layout = lay_tiles(frame, self.manifest.preprocessing, roi=roi, kind=kind)

@@ -9,11 +9,11 @@ from urllib.parse import quote
 import numpy as np
 
 from lithoscope.arrays import Floats, Pixels
-from lithoscope.assessment import Assessment, mean_scores
+from lithoscope.assessment import Assessment
 from lithoscope.boxes import evidence_box
-from lithoscope.decision import last_layer
 from lithoscope.descriptors import agreement, local_descriptors, named
 from lithoscope.drawing.overlay import overlay_pngs
+from lithoscope.families import family_of
 from lithoscope.geometry import clip, whole
 from lithoscope.manifest import Manifest, PrototypeInfo
 from lithoscope.observation import merge_maps
@@ -101,15 +101,15 @@ def _locate(
     """By the prototype's index, the largest contribution first, without local descriptors or overlays."""
     used, lattice, bounds = assessment.used, layout.lattice, whole(frame)
     labels = [entry.label for entry in manifest.classes]
-    similarity = mean_scores(used)
-    contributions = last_layer(manifest)[0] * similarity
+    scores = np.array([reading.scores for reading in used])
+    similarity, contributions = scores.mean(axis=0), family_of(manifest).contributions(scores).mean(axis=0)
     to_leader = contributions[labels.index(assessment.answer.classes[0].label)]
     maps = merge_maps(used, lattice)
     maps_box = clip(lattice.box(0, 0, lattice.rows, lattice.columns), bounds)
     evidence = {}
-    for p in np.argsort(-to_leader, kind="stable").tolist():
+    for p in np.lexsort((-similarity, -to_leader)).tolist():
         prototype, reading = manifest.prototypes[p], used[best[p]]
-        box = evidence_box(reading.similarity[p], reading.cells, reading.pooled[p, 0], reading.box)
+        box = evidence_box(reading.similarity[p], reading.cells, reading.best_cell(p), reading.box)
         evidence[p] = Evidence(
             id=prototype.id,
             label=prototype.label,

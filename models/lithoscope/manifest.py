@@ -8,6 +8,7 @@ from lithoscope.geometry import Box
 from lithoscope.result import Descriptors
 
 FORMAT = 1
+FamilyName = Literal["protopnet", "protoflow"]
 
 
 class _Part(BaseModel):
@@ -38,11 +39,24 @@ class Preprocessing(_Part):
 
 
 class Head(_Part):
-    """The last layer, before calibration."""
+    """A ProtoPNet's last layer, before calibration."""
 
     pooled_cells: int = Field(gt=0)
     weights: list[list[float]]  # class × prototype
     bias: list[float]
+
+    def fits(self, classes: int, prototypes: int) -> bool:
+        return [len(row) for row in self.weights] == [prototypes] * classes and len(self.bias) == classes
+
+
+class MixtureHead(_Part):
+    """A ProtoFlow's mixtures. Their means and deviations are in the graphs."""
+
+    scale: float = Field(gt=0, description="Nats of log-density in a unit of similarity.")
+    weights: list[float]  # of each prototype in its class's mixture
+
+    def fits(self, classes: int, prototypes: int) -> bool:
+        return len(self.weights) == prototypes
 
 
 class Perturbations(_Part):
@@ -117,11 +131,11 @@ class SplitResults(_Part):
 class Manifest(_Part):
     format: int = FORMAT
     id: str = ""
-    family: Literal["protopnet"] = "protopnet"
+    family: FamilyName = "protopnet"
     demo: bool = False
     classes: list[ClassInfo]
     preprocessing: Preprocessing
-    head: Head
+    head: Head | MixtureHead
     prototypes: list[PrototypeInfo]
     perturbations: Perturbations = Perturbations()
     calibration: Calibration
@@ -135,9 +149,14 @@ class Manifest(_Part):
     warnings: list[str] = []
     files: dict[str, str] = Field(default={}, description="SHA-256 of every other file.")
 
+    @property
+    def owners(self) -> list[int]:
+        """The index of each prototype's class."""
+        labels = [entry.label for entry in self.classes]
+        return [labels.index(prototype.label) for prototype in self.prototypes]
+
     @model_validator(mode="after")
     def _check_head(self) -> Self:
-        rows = [len(self.prototypes)] * len(self.classes)
-        if [len(row) for row in self.head.weights] != rows or len(self.head.bias) != len(rows):
+        if not self.head.fits(len(self.classes), len(self.prototypes)):
             raise ValueError("the last layer does not fit the classes and prototypes")
         return self

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lithoscope.arrays import Floats, softmax
-from lithoscope.decision import last_layer
+from lithoscope.families import family_of
 from lithoscope.geometry import Box, Lattice, clip
 from lithoscope.manifest import Manifest
 from lithoscope.result import MixturePart
@@ -19,11 +19,10 @@ _LEAST_CELLS = 3  # a smaller island is noise
 
 def label_cells(maps: Floats, manifest: Manifest) -> Floats:
     """Each cell's class index from P × rows × columns maps, or −1 where it cannot be told."""
-    weights, bias = last_layer(manifest)
     counted = ~np.isnan(maps[0])
     neighbours = _neighbourhood(counted.astype(np.float64)).clip(min=1e-9)
     local = np.stack([_neighbourhood(np.nan_to_num(values)) / neighbours for values in maps], axis=-1)
-    probabilities = softmax(local @ weights.T + bias)
+    probabilities = softmax(family_of(manifest).logits(local))
     labels = np.where(counted & (probabilities.max(axis=-1) >= _CONFIDENT), probabilities.argmax(axis=-1), -1)
     for k in np.unique(labels[labels >= 0]):
         _, islands, stats, _ = cv2.connectedComponentsWithStats((labels == k).astype(np.uint8))

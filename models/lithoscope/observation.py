@@ -1,11 +1,11 @@
 """Run the network over a frame's tiles. Nothing here depends on a fitted threshold."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from lithoscope.arrays import Floats, Mask
+from lithoscope.families import Match, family_of
 from lithoscope.geometry import Box, Lattice, spread
 from lithoscope.manifest import Manifest
 from lithoscope.quality import Quality, measure_quality, measure_tint
@@ -20,22 +20,25 @@ class Reading:
     row: int
     column: int
     box: Box
-    similarity: Floats  # P × g × g
+    match: Match
     cells: Mask  # g × g: those that count, in view and on the stone
-    pooled: Floats  # P × k: flat indices of each prototype's best cells, the best first
     shows_stone: bool
     features: Floats  # the backbone's, averaged over the cells that count
     tint: Floats
     quality: Quality
 
-    @cached_property
+    @property
     def scores(self) -> Floats:
-        return self.scores_on(self.similarity)
+        return self.match.scores
 
-    def scores_on(self, similarity: Floats) -> Floats:
-        """Each prototype's mean, in P × g × g maps, over the cells where it did best in this tile."""
-        flat = similarity.reshape(len(similarity), -1).astype(np.float64)
-        return np.asarray(np.take_along_axis(flat, self.pooled, axis=1).mean(axis=1))
+    @property
+    def similarity(self) -> Floats:
+        """P × g × g."""
+        return self.match.maps
+
+    def best_cell(self, prototype: int) -> int:
+        """A flat index."""
+        return int(np.where(self.cells, self.similarity[prototype], -np.inf).argmax())
 
 
 def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Reading]:
@@ -43,12 +46,11 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
     maps = network.run([tile.pixels for tile in tiles])
     # A small region of interest cannot fill a tile, so the share is of the fullest tile.
     enough = LEAST_TILE_SHARE * max(tile.cells.sum() for tile in tiles)
-    readings = []
+    family, readings = family_of(manifest), []
     for tile, similarity, features, stone in zip(tiles, *maps, strict=True):
         on_stone = tile.cells & (stone > 0) if manifest.preprocessing.finds_stone else tile.cells
         shows_stone = not manifest.preprocessing.finds_stone or bool(on_stone.sum() >= enough)
         cells = on_stone if shows_stone else tile.cells
-        ranked = np.argsort(-np.where(cells, similarity, -np.inf).reshape(len(similarity), -1), kind="stable")
         # The mean of a few cells is noisy, and looks foreign, so a small region borrows nearby stone.
         averaged = tile.context & (stone > 0) if shows_stone and manifest.preprocessing.finds_stone else cells
         subject = spread(cells, len(tile.pixels))
@@ -57,9 +59,8 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
                 row=tile.row,
                 column=tile.column,
                 box=tile.box,
-                similarity=similarity,
+                match=family.match(tile.pixels, similarity, cells, network),
                 cells=cells,
-                pooled=ranked[:, : min(manifest.head.pooled_cells, cells.sum())].copy(),
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
                 tint=measure_tint(tile.pixels, subject),
@@ -71,9 +72,18 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
 
 def merge_maps(readings: list[Reading], lattice: Lattice) -> Floats:
     """P × rows × columns: the larger similarity where tiles overlap, and NaN where no cell counted."""
-    merged = np.full((len(readings[0].similarity), lattice.rows, lattice.columns), np.nan)
-    for reading in readings:
+    return _merge(readings, [reading.similarity for reading in readings], lattice)
+
+
+def merge_scores(readings: list[Reading], lattice: Lattice) -> Floats:
+    """Likewise, for the scores that each cell would have as a tile of its own."""
+    return _merge(readings, [reading.match.cell_scores for reading in readings], lattice)
+
+
+def _merge(readings: list[Reading], maps: list[Floats], lattice: Lattice) -> Floats:
+    merged = np.full((len(maps[0]), lattice.rows, lattice.columns), np.nan)
+    for reading, values in zip(readings, maps, strict=True):
         rows, columns = np.nonzero(reading.cells)
         place = np.s_[:, rows + reading.row, columns + reading.column]
-        merged[place] = np.fmax(merged[place], reading.similarity[:, rows, columns])
+        merged[place] = np.fmax(merged[place], values[:, rows, columns])
     return merged

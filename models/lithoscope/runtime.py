@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from math import ceil
 from typing import Literal, NamedTuple, get_args
 
@@ -18,8 +17,10 @@ import onnxruntime
 
 Device = Literal["auto", "cpu", "cuda"]
 INPUT = "pixels"
+DECODER_INPUTS = ("blends", "noise")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _BATCH = 5  # bounds the memory that a session keeps; larger batches are no faster on a CPU
+_BATCH_PIXELS = 25 * 32**2  # small tiles go in larger batches
 _MOST_THREADS = 16
 _WARNING, _FATAL = 2, 4
 
@@ -27,13 +28,16 @@ _WARNING, _FATAL = 2, 4
 class Maps(NamedTuple):
     """The graph's outputs, by name, for N tiles of g × g cells."""
 
-    similarity: Floats  # N × prototypes × g × g
+    similarity: Floats  # N × prototypes × g × g, or N × prototypes from a flow
     features: Floats  # N × channels × g × g, from the backbone
     stone: Floats  # N × g × g, the logit that a cell shows stone
 
 
-_CELLS, _PROTOTYPES = "cells", "prototypes"  # for analysis only; a graph may lack them
-OUTPUTS = (*Maps._fields, _CELLS, _PROTOTYPES)
+# Outputs that only some graphs have.
+CELLS = "cells"  # N × D × g × g, in the prototypes' space
+PROTOTYPES = "prototypes"  # P × D, constant
+BITS = "bits"  # N: −log₂ p(tile), for each dimension
+BACKDROP = "backdrop"  # the mean training tile, constant
 
 
 class Network:
@@ -51,26 +55,43 @@ class Network:
                 "driver, and the libraries of Lithoscope's `cuda` extra. Use the device cpu to go without."
             )
         self._session.disable_fallback()
+        self._constants: dict[str, Floats | None] = {}
 
     def run(self, tiles: Sequence[Pixels]) -> Maps:
         return Maps(*self._fetch(Maps._fields, tiles))
 
-    def embed(self, tiles: Sequence[Pixels]) -> Floats:
-        """N × D × g × g: the cells, in the space of `prototypes`, which must not be None."""
-        return self._fetch([_CELLS], tiles)[0]
+    def analyse(self, name: str, tiles: Sequence[Pixels]) -> Floats | None:
+        """An output beyond `Maps`, or None if this graph does not have it."""
+        present = any(output.name == name for output in self._session.get_outputs())
+        return self._fetch([name], tiles)[0] if present else None
 
-    @cached_property
-    def prototypes(self) -> Floats | None:
-        """P × D, if the graph gives them."""
-        if _PROTOTYPES not in (output.name for output in self._session.get_outputs()):
-            return None
-        blank = np.zeros(self._session.get_inputs()[0].shape[1:], np.uint8)
-        return self._fetch([_PROTOTYPES], [blank])[0]
+    def constant(self, name: str) -> Floats | None:
+        """Likewise, for one that does not depend on the tiles."""
+        if name not in self._constants:
+            blank = np.zeros(self._session.get_inputs()[0].shape[1:], np.uint8)
+            self._constants[name] = self.analyse(name, [blank])
+        return self._constants[name]
 
     def _fetch(self, names: Sequence[str], tiles: Sequence[Pixels]) -> list[Floats]:
-        parts = np.array_split(np.stack(tiles), ceil(len(tiles) / _BATCH))
+        batch = max(_BATCH, _BATCH_PIXELS // len(tiles[0]) ** 2)
+        parts = np.array_split(np.stack(tiles), ceil(len(tiles) / batch))
         batches = [self._session.run(names, {INPUT: part}) for part in parts]
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+class Decoder:
+    """A flow's inverse. It draws a few small pictures at a time, so it stays on the CPU."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._session = _open_session(graph, "cpu")
+        self.prototypes: int = self._session.get_inputs()[0].shape[1]
+        self.dimensions: int = self._session.get_inputs()[1].shape[1]
+
+    def draw(self, blends: Floats, noise: Floats | None = None) -> Pixels:
+        """N pictures f⁻¹(μ + σ · noise), where N × P `blends` mix the prototypes' μ and σ."""
+        noise = np.zeros((len(blends), self.dimensions)) if noise is None else noise
+        inputs = dict(zip(DECODER_INPUTS, (blends.astype(np.float32), noise.astype(np.float32)), strict=True))
+        return np.asarray(self._session.run(None, inputs)[0])
 
 
 def _open_session(graph: bytes, device: Device) -> onnxruntime.InferenceSession:

@@ -12,7 +12,7 @@ def describe(
     """`name` is the prototype's class, and `contribution` its effect on the class named `leader`."""
     ranked = sorted(dict(local).items(), key=lambda entry: -entry[1])
     (first, most), (second, next_most) = ranked[:2]
-    if most <= _NEGLIGIBLE * similarity:
+    if most <= _NEGLIGIBLE * abs(similarity):
         cause = "though not by hue, saturation, intensity or texture"
     elif next_most >= _CLOSE_SECOND * most:
         cause = f"mostly by {first} and {second}"

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from lithoscope import __version__
 from lithoscope.engine import Engine
 from lithoscope.result import DEMO_NOTICE
-from lithoscope_service import catalogue, classify, frames, probes, samples, stream
+from lithoscope_service import catalogue, classify, frames, probes, references, samples, stream
 from lithoscope_service.access_log import AccessLog
 from lithoscope_service.admission import Admission
 from lithoscope_service.key_check import KeyCheck
@@ -41,7 +41,8 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     )
     app.state.service = service
     handle_errors(app)
-    for routes in (classify, stream, catalogue, frames, samples, probes):
+    # A label may hold a slash, so the pictures' longer paths must come before the catalogue's.
+    for routes in (classify, stream, references, catalogue, frames, samples, probes):
         app.include_router(routes.router)
     complete_schema(app.openapi(), keyed=keys.required)
 

@@ -1,13 +1,14 @@
 """What the model is: `/model`, and its prototypes under `/prototypes`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from lithoscope import InputError
-from lithoscope.decision import last_layer, model_info
+from lithoscope.decision import model_info
 from lithoscope.explanation import image_url
+from lithoscope.families import family_of
 from lithoscope.geometry import Box
 from lithoscope.manifest import (
     Calibration,
@@ -20,20 +21,15 @@ from lithoscope.manifest import (
 )
 from lithoscope.result import Descriptors, ModelInfo
 from lithoscope.stones import find_stone
-from lithoscope_service.problems import documented, problem
-from lithoscope_service.state import Current, Service
+from lithoscope_service.problems import documented
+from lithoscope_service.state import Current
 
 router = APIRouter(tags=["Model"])
-
-_PICTURE: dict[str, Any] = {
-    "response_class": Response,
-    "responses": {200: {"content": {"image/png": {}}}} | documented(404, 422),
-}
-Served = Annotated[str | None, Query(description="Gives a 404 unless this model is being served.")]
 
 
 class ModelCard(ModelInfo):
     device: str = Field(description="The device really in use: cpu or cuda.", examples=["cpu"])
+    generated: bool = Field(description="Whether the prototypes' pictures are drawn by the model.")
     classes: list[ClassInfo]
     warnings: list[str] = Field(description="What limits the trust that this model deserves.")
     data: dict[str, dict[str, int]] = Field(description="Images by split and class.")
@@ -58,10 +54,14 @@ class Prototype(BaseModel):
     label: str
     number: int
     image_url: str = Field(examples=["/prototypes/UA/1.png?model=0a1b2c3d4e5f"])
-    weight: float = Field(description="What a unit of similarity adds to its own class's logit.")
+    weight: float = Field(
+        description="What a unit of similarity adds to its own class's logit, or its share of a mixture."
+    )
     descriptors: dict[str, Descriptors] = Field(description="Under `global`, as in a result.")
     source_url: str | None = Field(description="The training tile that it comes from; null if left out.")
     source_box: Box | None = Field(description="Where it lies, in pixels of that picture.")
+    samples_url: str | None = Field(description="Null unless it is generated. It takes `truncation`.")
+    interpolation_url: str | None = Field(description="Likewise. It needs `to`.")
     neighbours: list[Neighbour] = Field(description="The nearest first; empty if export recorded none.")
 
 
@@ -78,8 +78,9 @@ class Gallery(BaseModel):
 @router.get("/model")
 async def model_card(service: Current) -> ModelCard:
     """The model card: what it was trained on, what was measured, and its limits."""
-    facts = {name: value for name, value in service.engine.manifest if name in ModelCard.model_fields}
-    return ModelCard(**facts, device=service.engine.network.device)
+    manifest = service.engine.manifest
+    facts = {name: value for name, value in manifest if name in ModelCard.model_fields}
+    return ModelCard(**facts, device=service.engine.network.device, generated=family_of(manifest).generated)
 
 
 @router.get("/prototypes")
@@ -91,35 +92,13 @@ async def gallery(service: Current) -> Gallery:
     )
 
 
-# A label may hold a slash, so the longer paths must come first.
-@router.get("/prototypes/{name:path}/{number:int}/neighbours/{rank:int}.png", **_PICTURE)
-async def neighbour_picture(
-    service: Current, name: str, number: int, rank: int, model: Served = None
-) -> Response:
-    """One of the training patches nearest to a prototype. The nearest has rank 1."""
-    neighbours = _find_prototype(name, number, model, service.engine.manifest).neighbours
-    return _picture(service, neighbours[rank - 1].picture if 1 <= rank <= len(neighbours) else None)
-
-
-@router.get("/prototypes/{name:path}/{number:int}/source.png", **_PICTURE)
-async def source_picture(service: Current, name: str, number: int, model: Served = None) -> Response:
-    """The whole training tile that a prototype comes from."""
-    return _picture(service, _find_prototype(name, number, model, service.engine.manifest).source)
-
-
-@router.get("/prototypes/{name:path}/{number:int}.png", **_PICTURE)
-async def picture(service: Current, name: str, number: int, model: Served = None) -> Response:
-    """A prototype's picture: the place in a training image that it is."""
-    return _picture(service, _find_prototype(name, number, model, service.engine.manifest).picture)
-
-
 @router.get("/prototypes/{name:path}", responses=documented(404, 422))
 async def class_prototypes(service: Current, name: str) -> ClassPrototypes:
     """One class's prototypes. A class goes by label, name or subtype, in any case."""
-    return _describe(_find_class(name, service.engine.manifest), service.engine.manifest)
+    return _describe(find_class(name, service.engine.manifest), service.engine.manifest)
 
 
-def _find_class(name: str, manifest: Manifest) -> ClassInfo:
+def find_class(name: str, manifest: Manifest) -> ClassInfo:
     stone = find_stone(name)
     for entry in manifest.classes:
         if entry.label.casefold() == (stone.label if stone else name).casefold():
@@ -128,34 +107,19 @@ def _find_class(name: str, manifest: Manifest) -> ClassInfo:
     raise InputError("no_such_class", f"The model has no such class. Its classes are: {labels}.")
 
 
-def _find_prototype(name: str, number: int, model: str | None, manifest: Manifest) -> PrototypeInfo:
-    if model not in (None, manifest.id):
-        raise InputError("other_model", "The link is to another model than the one being served.")
-    label = _find_class(name, manifest).label
-    for prototype in manifest.prototypes:
-        if (prototype.label, prototype.number) == (label, number):
-            return prototype
-    raise InputError("no_such_prototype", "The class has no prototype of that number.")
-
-
-def _picture(service: Service, file: str | None) -> Response:
-    if file is None:
-        return problem(404, "no_such_picture", "The model's bundle does not hold this picture.")
-    headers = {"Cache-Control": "private, no-cache"}  # it may be a patient's image
-    return Response(service.engine.bundle.files[file], headers=headers, media_type="image/png")
-
-
 def _describe(entry: ClassInfo, manifest: Manifest) -> ClassPrototypes:
-    weights = last_layer(manifest)[0][manifest.classes.index(entry)]
+    family = family_of(manifest)
     prototypes = [
-        _describe_prototype(prototype, weight, manifest)
-        for prototype, weight in zip(manifest.prototypes, weights, strict=True)
+        _describe_prototype(prototype, weight, manifest, drawn=family.generated)
+        for prototype, weight in zip(manifest.prototypes, family.weights, strict=True)
         if prototype.label == entry.label
     ]
     return ClassPrototypes(**dict(entry), model=model_info(manifest), prototypes=prototypes)
 
 
-def _describe_prototype(prototype: PrototypeInfo, weight: float, manifest: Manifest) -> Prototype:
+def _describe_prototype(
+    prototype: PrototypeInfo, weight: float, manifest: Manifest, *, drawn: bool
+) -> Prototype:
     url = image_url(prototype, manifest)
 
     def under(part: str) -> str:
@@ -170,6 +134,8 @@ def _describe_prototype(prototype: PrototypeInfo, weight: float, manifest: Manif
         descriptors={"global": prototype.descriptors},
         source_url=prototype.source and under("source"),
         source_box=prototype.source_box,
+        samples_url=under("samples") if drawn else None,
+        interpolation_url=under("interpolation") if drawn else None,
         neighbours=[
             Neighbour(
                 label=near.label,

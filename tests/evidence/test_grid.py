@@ -7,7 +7,7 @@ import pytest
 from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.data.samples import Sample, class_table
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.recipe import load_recipe
+from lithoscope_training.recipe_files import load_recipe
 from lithoscope_training.sweep.folds import make_folds, prepare
 from lithoscope_training.sweep.grid import load_grid
 from lithoscope_training.sweep.runs import Outcome, plan

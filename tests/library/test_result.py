@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import lithoscope
 from lithoscope.arrays import softmax
 from lithoscope.boxes import evidence_box
-from lithoscope.drawing.canvas import DEMO_STRIP, WARNING, from_png
+from lithoscope.drawing.canvas import STRIP, WARNING, from_png
 from lithoscope.geometry import Box, edges, intersect, whole
 from support.dicoms import dataset, to_bytes
 from support.pictures import centre, encode, phantom, with_orientation
@@ -90,12 +90,12 @@ def test_every_picture_of_the_demo_carries_the_warning_strip(demo, frame, result
         from_png(base64.b64decode(result.prototypes[0].overlay_png)),
         from_png(demo.sheet(frame, result)),
     )
-    assert tuple(overlay[-DEMO_STRIP, -1]) == tuple(sheet[0, 0]) == WARNING
+    assert tuple(overlay[-STRIP, -1]) == tuple(sheet[0, 0]) == WARNING
 
 
 def test_an_overlay_leaves_most_of_the_stone_its_own_colour(demo):
     frame, mask = (part[:, 200:840][40:680] for part in phantom(["CYS"], 1))  # 640 px: not resized
-    overlay = from_png(base64.b64decode(demo.classify(frame).prototypes[0].overlay_png))[:-DEMO_STRIP]
+    overlay = from_png(base64.b64decode(demo.classify(frame).prototypes[0].overlay_png))[:-STRIP]
     assert 0.5 < (overlay == frame).all(axis=2)[mask > 0].mean() < 1
 
 

@@ -13,7 +13,8 @@ from lithoscope_training.data.patches import cut_image, place_patches, plan_tili
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.data.splits import assign_splits
 from lithoscope_training.errors import DataError
-from lithoscope_training.recipe import DataRecipe, make_recipe
+from lithoscope_training.recipe_files import make_recipe
+from lithoscope_training.settings import DataRecipe
 from support.pictures import phantom
 
 RECIPE = make_recipe({"network": {"prototypes_per_class": 2}})

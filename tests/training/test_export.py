@@ -24,7 +24,7 @@ from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.graph import check_agreement
 from lithoscope_training.export.strengths import feature_shift
 from lithoscope_training.export.survey import take_turns
-from lithoscope_training.recipe import make_recipe
+from lithoscope_training.recipe_files import make_recipe
 from lithoscope_training.run import run_folder, train
 from support.needs import ROOT, real_data
 from support.pictures import centre, encode, with_orientation

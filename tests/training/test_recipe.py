@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from lithoscope.geometry import coverage, spread
 from lithoscope_training.augmentation import augment
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.recipe import AugmentationRecipe, load_recipe, make_recipe
+from lithoscope_training.recipe import AugmentationRecipe
+from lithoscope_training.recipe_files import load_recipe, make_recipe
 from lithoscope_training.schedule import plan_steps
 
 

@@ -16,7 +16,7 @@ from lithoscope_training.checkpoint import BEST, LAST, load_checkpoint
 from lithoscope_training.data.dataset import load_dataset
 from lithoscope_training.data.patches import plan_tiling
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.recipe import make_recipe
+from lithoscope_training.recipe_files import make_recipe
 from lithoscope_training.run import fit, run_folder, train
 from support.pictures import phantom
 from support.server import COMMAND, run

@@ -31,10 +31,10 @@ def augment(tile: Pixels, cells: Mask, rng: Generator, recipe: AugmentationRecip
 
     moved = coverage(warp(spread(cells, size).astype(np.float32)), len(cells)) >= 0.5
     tile, cells = (warp(tile), moved) if moved.any() else (tile, cells)
-    return (_relight(tile, rng, recipe.lighting) if recipe.lighting else tile), cells
+    return (relight(tile, rng, recipe.lighting) if recipe.lighting else tile), cells
 
 
-def _relight(tile: Pixels, rng: Generator, strength: float) -> Pixels:
+def relight(tile: Pixels, rng: Generator, strength: float) -> Pixels:
     gamma, gain = (
         np.exp(strength * (rng.normal(0, together) + rng.normal(0, each, 3)))
         for together, each in (_GAMMA, _GAIN)

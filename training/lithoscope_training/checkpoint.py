@@ -3,29 +3,31 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from lithoscope.manifest import ClassInfo, Preprocessing
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.network import ProtoPNet
 from lithoscope_training.projection import Origin
 from lithoscope_training.recipe import Recipe
+from lithoscope_training.recipe_files import AnyRecipe
 
 FORMAT = 1
 BEST = "best.safetensors"
 LAST = "last.safetensors"
 _KEY = "lithoscope"
+_Kind = TypeVar("_Kind", bound=AnyRecipe)
 
 
 class RunState(BaseModel):
     format: int = FORMAT
-    recipe: Recipe
+    recipe: AnyRecipe = Field(union_mode="left_to_right")  # one that names no family is a ProtoPNet's
     seed: int
     classes: list[ClassInfo]
     preprocessing: Preprocessing
@@ -36,6 +38,14 @@ class RunState(BaseModel):
     best: tuple[float, float] | None = None  # validation balanced accuracy, and minus the loss
     stone_fitted: bool = False
     scaler: dict[str, Any] = {}
+
+    def recipe_as(self, kind: type[_Kind]) -> _Kind:
+        """For code that serves one family only."""
+        if not isinstance(self.recipe, kind):
+            raise TrainingError(
+                f"This works on a {kind().family} checkpoint, and this one's family is {self.recipe.family}."
+            )
+        return self.recipe
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,11 @@ class Checkpoint:
         }
 
     def network(self) -> ProtoPNet:
-        """On the CPU, ready for inference."""
+        """A ProtoPNet's, on the CPU and ready for inference."""
         state = self.state
-        network = ProtoPNet(state.recipe, state.preprocessing, len(state.classes), pretrained=False)
+        network = ProtoPNet(
+            state.recipe_as(Recipe), state.preprocessing, len(state.classes), pretrained=False
+        )
         network.head.keep(range(len(self.tensors["network.head.owners"])))  # fewer, after pruning
         network.load_state_dict(self.part("network"))
         return network.eval()
@@ -66,7 +78,7 @@ class Checkpoint:
 
 
 def save_checkpoint(
-    path: Path, state: RunState, network: ProtoPNet, **optimisers: torch.optim.Optimizer
+    path: Path, state: RunState, network: nn.Module, **optimisers: torch.optim.Optimizer
 ) -> None:
     """Atomically: a kill leaves the earlier file whole."""
     tensors = {f"network.{key}": value for key, value in network.state_dict().items()}

@@ -1,14 +1,14 @@
 """The `train` and `export` commands. They load without torch, so that `--help` works anywhere."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from lithoscope.manifest import Manifest
+from lithoscope.manifest import FamilyName, Manifest
 from lithoscope.terminal import console, warn
 from lithoscope_training.errors import needs_train_extra
-from lithoscope_training.recipe import load_recipe
+from lithoscope_training.recipe_files import load_recipe
 
 
 def train(
@@ -17,7 +17,7 @@ def train(
     *,
     out: Path,
     recipe: str | None = None,
-    family: Literal["protopnet"] = "protopnet",
+    family: FamilyName | None = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**63))] = None,
     resume: bool = False,
 ) -> None:
@@ -32,16 +32,16 @@ def train(
     recipe
         fast (the default), paper, or a TOML file that overrides either.
     family
-        The kind of model.
+        The kind of model. The default is the recipe file's, or protopnet.
     seed
         The same seed, data and machine give the same model. The default is 0.
     resume
         Go on from the last checkpoint, with its recipe and seed.
     """
-    chosen = load_recipe(recipe) if recipe else None
+    chosen = load_recipe(recipe, family) if recipe else None
     with needs_train_extra():
         from lithoscope_training import run
-    if manifest := run.train(data, out, chosen, seed, resume=resume):
+    if manifest := run.train(data, out, chosen, seed, resume=resume, family=family):
         _report(manifest, out)
 
 

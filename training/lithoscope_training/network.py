@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.manifest import Preprocessing
+from lithoscope.runtime import CELLS, PROTOTYPES, Maps
 from lithoscope_training.backbone import Backbone
 from lithoscope_training.recipe import NetworkRecipe, Recipe
 
@@ -124,7 +125,9 @@ class StoneHead(nn.Module):
 
 
 class ProtoPNet(nn.Module):
-    """Calling it gives what the exported graph gives: see `lithoscope.runtime.OUTPUTS`."""
+    """Calling it gives what the exported graph gives: see `lithoscope.runtime`."""
+
+    OUTPUTS = (*Maps._fields, CELLS, PROTOTYPES)
 
     def __init__(
         self, recipe: Recipe, preprocessing: Preprocessing, classes: int, *, pretrained: bool
@@ -134,6 +137,11 @@ class ProtoPNet(nn.Module):
         self.backbone = Backbone(recipe, preprocessing, pretrained=pretrained)
         self.head = PrototypeHead(self.backbone.channels, classes, recipe.network)
         self.stone = StoneHead(self.backbone.channels)
+
+    def describe(self, pixels: Tensor) -> Tensor:
+        """N × L × C: what the backbone sees in each cell."""
+        features: Tensor = self.backbone(pixels)
+        return features
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         features = self.backbone(pixels)

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from lithoscope.bundle import check_replaceable
-from lithoscope.manifest import Manifest
+from lithoscope.manifest import FamilyName, Manifest
 from lithoscope.terminal import console, warn
 from lithoscope_training.checkpoint import BEST, LAST, Checkpoint, RunState, load_checkpoint, save_checkpoint
 from lithoscope_training.data.dataset import Dataset, load_dataset
@@ -15,12 +15,11 @@ from lithoscope_training.data.samples import TRAIN
 from lithoscope_training.data.tiles import cut_tiles
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.assemble import export_bundle
-from lithoscope_training.features import FeatureSource
-from lithoscope_training.network import ProtoPNet
-from lithoscope_training.recipe import Recipe, load_recipe
+from lithoscope_training.families import FAMILIES
+from lithoscope_training.family import Job
+from lithoscope_training.recipe_files import AnyRecipe, load_recipe
 from lithoscope_training.stone_finder import fit_stone_head
 from lithoscope_training.team import ALONE, Team, join_team
-from lithoscope_training.trainer import Trainer
 
 
 def run_folder(out: Path) -> Path:
@@ -29,16 +28,22 @@ def run_folder(out: Path) -> Path:
 
 
 def train(
-    data: Path, out: Path, recipe: Recipe | None = None, seed: int | None = None, *, resume: bool = False
+    data: Path,
+    out: Path,
+    recipe: AnyRecipe | None = None,
+    seed: int | None = None,
+    *,
+    resume: bool = False,
+    family: FamilyName | None = None,
 ) -> Manifest | None:
-    """A resumed run keeps its recipe and seed. A new one defaults to `fast` and 0.
+    """A resumed run keeps its recipe and seed. A new one defaults to the family's `fast`, and 0.
 
     Under `torchrun` only the leader exports, and the others return None.
     """
     check_replaceable(out)
     folder = run_folder(out)
     with join_team() as team:
-        dataset = _start_or_resume(data, folder, recipe, seed, team, resume=resume)
+        dataset = _start_or_resume(data, folder, recipe, seed, team, resume=resume, family=family)
     if not team.leads:
         return None
     best = load_checkpoint(folder / BEST)
@@ -46,13 +51,21 @@ def train(
 
 
 def _start_or_resume(
-    data: Path, folder: Path, recipe: Recipe | None, seed: int | None, team: Team, *, resume: bool
+    data: Path,
+    folder: Path,
+    recipe: AnyRecipe | None,
+    seed: int | None,
+    team: Team,
+    *,
+    resume: bool,
+    family: FamilyName | None,
 ) -> Dataset:
     last = load_checkpoint(folder / LAST) if resume and team.leads and (folder / LAST).exists() else None
     last = team.everyones(last)[0]
     if resume and not last:
         warn(f"There is no checkpoint in {folder}, so the run starts from the beginning.")
-    recipe = recipe or (last.state.recipe if last else load_recipe("fast"))
+    kept = last.state.recipe if last and family in (None, last.state.recipe.family) else None
+    recipe = recipe or kept or load_recipe("fast", family)
     seed = seed if seed is not None else last.state.seed if last else 0
 
     dataset = load_dataset(data, recipe, seed)
@@ -71,7 +84,7 @@ def _start_or_resume(
 
 def fit(
     dataset: Dataset,
-    recipe: Recipe,
+    recipe: AnyRecipe,
     seed: int,
     folder: Path,
     last: Checkpoint | None = None,
@@ -85,15 +98,15 @@ def fit(
     console.print(f"Training on {name}" + (f", in {team.size} processes." if team.size > 1 else "."))
     torch.backends.cudnn.deterministic = True
     torch.manual_seed(seed)
+    family = FAMILIES[recipe.family]
     cache = folder / ("cache" if team.size == 1 else f"cache-{team.rank}-of-{team.size}")
     if not last:
         shutil.rmtree(cache, ignore_errors=True)
     try:
         tiles = cut_tiles(dataset, plan_tiling(dataset, recipe), recipe.data, cache)
         if last:
-            state, network = last.state, last.network()
+            state, network = last.state, family.load(last)
         else:
-            network = ProtoPNet(recipe, tiles.preprocessing, len(dataset.classes), pretrained=True)
             state = RunState(
                 recipe=recipe,
                 seed=seed,
@@ -102,18 +115,11 @@ def fit(
                 fingerprint=dataset.fingerprint(),
                 splits={sample.digest: sample.split or TRAIN for sample in dataset.samples},
             )
+            network = family.build(state)
             if team.leads:
                 set_aside(folder)
                 save_checkpoint(folder / LAST, state, network)
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        shared = shared if recipe.backbone.frozen else None
-        source = FeatureSource(
-            network.backbone, tiles, recipe.augmentation, cache, seed, device, shared, team
-        )
-        trainer = Trainer(network, tiles, source, state, folder)
-        if last:
-            trainer.restore(last)
-        trainer.run()
+        family.train(network.to(device), Job(tiles, state, last, folder, cache, shared, team))
     finally:  # the cache holds patient images, so only a kill leaves it behind
         shutil.rmtree(cache, ignore_errors=True)
     if team.leads:
@@ -123,13 +129,13 @@ def fit(
 def _learn_stone(dataset: Dataset, folder: Path, device: torch.device) -> None:
     best = load_checkpoint(folder / BEST)
     if best.state.preprocessing.finds_stone and not best.state.stone_fitted:
-        network = best.network().to(device)
+        network = FAMILIES[best.state.recipe.family].load(best).to(device)
         right = fit_stone_head(network, dataset.split(TRAIN), best.state.preprocessing, best.state.seed)
         console.print(f"Stone against background: {right:.1%} of training cells right.")
         save_checkpoint(folder / BEST, best.state.model_copy(update={"stone_fitted": True}), network)
 
 
-def _check_team(team: Team, recipe: Recipe, seed: int, dataset: Dataset) -> None:
+def _check_team(team: Team, recipe: AnyRecipe, seed: int, dataset: Dataset) -> None:
     if len(set(team.everyones((recipe.model_dump_json(), seed, dataset.fingerprint())))) > 1:
         raise TrainingError("The processes were given different data, recipes or seeds.")
     if min(recipe.schedule.batch_size, len(dataset.split(TRAIN))) < 2 * team.size:
@@ -138,7 +144,7 @@ def _check_team(team: Team, recipe: Recipe, seed: int, dataset: Dataset) -> None
         )
 
 
-def _check_same_run(state: RunState, recipe: Recipe, seed: int, dataset: Dataset) -> None:
+def _check_same_run(state: RunState, recipe: AnyRecipe, seed: int, dataset: Dataset) -> None:
     same = {"recipe": state.recipe == recipe, "seed": state.seed == seed}
     same["data"] = not all(same.values()) or state.fingerprint == dataset.fingerprint()
     if changed := [name for name, equal in same.items() if not equal]:

@@ -11,8 +11,9 @@ from lithoscope.tiling import lay_tiles
 from lithoscope_training.data.masks import read_mask
 from lithoscope_training.data.patches import stone_shares
 from lithoscope_training.data.samples import Sample
-from lithoscope_training.features import run_backbone
 from lithoscope_training.network import ProtoPNet
+from lithoscope_training.precision import autocast
+from lithoscope_training.protoflow.network import ProtoFlow
 
 _MOST_IMAGES = 600
 _TILES_PER_IMAGE = 3
@@ -21,18 +22,18 @@ _BATCH = 512
 
 
 def fit_stone_head(
-    network: ProtoPNet, samples: list[Sample], preprocessing: Preprocessing, seed: int
+    network: ProtoPNet | ProtoFlow, samples: list[Sample], preprocessing: Preprocessing, seed: int
 ) -> float:
     """Train on tiles as serving lays them, background and all. Returns the share of their cells got right."""
-    rng, device = np.random.default_rng(seed), network.head.owners.device
+    rng, device = np.random.default_rng(seed), next(network.parameters()).device
     seen, shares = [], []
     for sample in track(samples[:_MOST_IMAGES], "Learning where the stone is"):
         assert sample.mask is not None
         tiles = lay_tiles(read_frame(sample.path, Limits()), preprocessing).tiles
         tiles = [tiles[index] for index in rng.permutation(len(tiles))[:_TILES_PER_IMAGE]]
         mask, counted = read_mask(sample.mask), np.stack([tile.cells for tile in tiles])
-        with torch.no_grad():
-            maps = run_backbone(network.backbone, np.stack([tile.pixels for tile in tiles]), device)
+        with torch.no_grad(), autocast(device):
+            maps = network.describe(torch.from_numpy(np.stack([tile.pixels for tile in tiles])).to(device))
         seen.append(maps[torch.from_numpy(counted).flatten(1)].half())
         shares.append(np.stack([stone_shares(mask, tile.box, preprocessing) for tile in tiles])[counted])
     features, targets = torch.cat(seen), torch.from_numpy(np.concatenate(shares)).to(device)

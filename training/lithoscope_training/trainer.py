@@ -14,12 +14,13 @@ from lithoscope.arrays import Floats
 from lithoscope.terminal import console, track
 from lithoscope_training.checkpoint import BEST, LAST, Checkpoint, RunState, save_checkpoint
 from lithoscope_training.data.tiles import TileSet
-from lithoscope_training.errors import TrainingError
 from lithoscope_training.features import PLAIN, FeatureSource, batches
+from lithoscope_training.finite import require_finite
 from lithoscope_training.losses import Objective
 from lithoscope_training.metrics import balanced_accuracy
 from lithoscope_training.network import ProtoPNet
 from lithoscope_training.projection import project
+from lithoscope_training.recipe import Recipe
 from lithoscope_training.schedule import Step, plan_steps
 from lithoscope_training.team import ALONE, Team
 
@@ -34,10 +35,11 @@ class Trainer:
     ) -> None:
         self._network, self._tiles, self._source = network.eval(), tiles, source
         self._state, self._folder, self._team = state, folder, source.team
-        head, schedule = network.head, state.recipe.schedule
+        self._recipe = state.recipe_as(Recipe)
+        head, schedule = network.head, self._recipe.schedule
         self._device = head.owners.device
         self._labels = torch.from_numpy(tiles.labels).to(self._device)
-        self._objective = Objective(head, state.recipe.loss, 1 / torch.bincount(self._labels[tiles.train]))
+        self._objective = Objective(head, self._recipe.loss, 1 / torch.bincount(self._labels[tiles.train]))
         self._rates = schedule.backbone_rate, schedule.addon_rate, schedule.prototype_rate
         groups: list[dict[str, Any]] = [
             {"params": network.backbone.parameters(), "weight_decay": schedule.weight_decay},
@@ -67,11 +69,11 @@ class Trainer:
             "last layer": self._train_last_layer,
             "selection": self._select,
         }
-        if not state.steps_done and state.recipe.network.standardise:
+        if not state.steps_done and self._recipe.network.standardise:
             features, counted = self._source.cached(self._team.mine(self._tiles.train)[:_STATISTICS_TILES])
             self._network.head.standardise.fit(features[counted])
         self._team.follow_leader(self._network)
-        steps = plan_steps(state.recipe)
+        steps = plan_steps(self._recipe)
         for index in range(state.steps_done, len(steps)):
             step = steps[index]
             report = phases[step.phase](step, np.random.default_rng([state.seed, index]))
@@ -103,10 +105,9 @@ class Trainer:
 
     def _project(self, step: Step, rng: Generator) -> str:
         self._scores = None
-        self._require_finite(
-            {"the last update": torch.stack([p.sum() for p in self._network.parameters()]).sum()}, step
-        )
-        distinct = self._state.recipe.network.distinct_sources
+        total = torch.stack([p.sum() for p in self._network.parameters()]).sum()
+        require_finite({"the last update": total}, self._network, step)
+        distinct = self._recipe.network.distinct_sources
         origins = self._state.origins = project(
             self._network.head, self._source, self._tiles, distinct=distinct
         )
@@ -130,7 +131,7 @@ class Trainer:
         val, state = self._tiles.val, self._state
         logits = self._network.head.last(self._score(val, PLAIN))
         terms = self._objective.last_layer_terms(logits, self._labels[val])
-        self._require_finite(terms, step)
+        require_finite(terms, self._network, step)
         accuracy = balanced_accuracy(self._tiles.labels[val], logits.argmax(dim=1).cpu().numpy())
         merit = accuracy, -terms["cross-entropy"].item()
         if better := state.best is None or merit > state.best:
@@ -152,7 +153,7 @@ class Trainer:
 
     def _shuffled(self, rng: Generator, team: Team) -> list[Floats]:
         """This process's part of an epoch's batches. They are even: a tiny one would upset BatchNorm."""
-        schedule, tiles = self._state.recipe.schedule, self._tiles.train
+        schedule, tiles = self._recipe.schedule, self._tiles.train
         count = min(ceil(len(tiles) / schedule.batch_size), len(tiles) // team.size)
         passes = ceil(schedule.least_batches / count)  # a small data set is gone through several times
         return [
@@ -160,7 +161,7 @@ class Trainer:
         ]
 
     def _descend(self, terms: dict[str, Tensor], optimiser: torch.optim.Optimizer, step: Step) -> float:
-        self._require_finite(terms, step)
+        require_finite(terms, self._network, step)
         loss = torch.stack(list(terms.values())).sum()
         self._network.zero_grad()
         torch.autograd.backward(self._scaler.scale(loss))
@@ -168,14 +169,3 @@ class Trainer:
         self._scaler.step(optimiser)
         self._scaler.update()
         return loss.item()
-
-    def _require_finite(self, terms: dict[str, Tensor], step: Step) -> None:
-        broken = [name for name, value in terms.items() if not value.isfinite()]
-        if not broken:
-            return
-        weights = [name for name, value in self._network.named_parameters() if not value.isfinite().all()]
-        cause = f"the weights {weights[0]} are not finite" if weights else "the network's values overflowed"
-        raise TrainingError(
-            f"Training stopped at {step}: {' and '.join(broken)} turned NaN or infinite, because {cause}. "
-            "Lower the recipe's learning rates, and check the backbone's weights."
-        )

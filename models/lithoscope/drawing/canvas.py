@@ -15,7 +15,7 @@ INK: Colour = (240, 240, 240)
 MUTED: Colour = (165, 165, 165)
 BLACK: Colour = (0, 0, 0)
 WARNING: Colour = (255, 196, 0)
-DEMO_STRIP = 20  # pixels added under a demo model's pictures
+STRIP = 20  # pixels that a notice adds under a picture
 
 
 def blank(width: int, height: int, colour: Colour = BACKGROUND) -> Pixels:
@@ -69,9 +69,13 @@ def wrap(text: str, size: int, width: int) -> list[str]:
 
 
 def mark_demo(picture: Pixels) -> Pixels:
-    """The picture with a strip under it, so that no pixel is hidden and coordinates still hold."""
-    strip = blank(picture.shape[1], DEMO_STRIP, WARNING)
-    write(strip, "DEMO: phantom-trained model", 4, 15, 13, BLACK, bold=True, width=picture.shape[1] - 6)
+    return add_strip(picture, "DEMO: phantom-trained model", WARNING)
+
+
+def add_strip(picture: Pixels, text: str, colour: Colour) -> Pixels:
+    """The picture with a notice under it, so that no pixel is hidden and coordinates still hold."""
+    strip = blank(picture.shape[1], STRIP, colour)
+    write(strip, text, 4, 15, 13, BLACK, bold=True, width=picture.shape[1] - 6)
     return np.vstack([picture, strip])
 
 

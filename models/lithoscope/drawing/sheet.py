@@ -7,6 +7,7 @@ from lithoscope.boxes import context_box
 from lithoscope.bundle import Bundle
 from lithoscope.drawing import canvas as c
 from lithoscope.drawing.overlay import VIRIDIS, Scene, draw_evidence, scale_top
+from lithoscope.families import family_of
 from lithoscope.geometry import Box, box_between, edges, resize
 from lithoscope.result import DEMO_NOTICE, DESCRIPTORS, Answer, Evidence, Result
 from lithoscope.view import View
@@ -41,7 +42,7 @@ def draw_sheet(
             for _, value in values or ()
         ]
         span = min(0.0, *bars), max(1e-6, *bars)
-        parts.append(_column_titles(top, _name(bundle, result.classes[0].label)))
+        parts.append(_column_titles(top, _name(bundle, result.classes[0].label), bundle))
         for rank, entry in enumerate(shown, 1):
             row = c.blank(WIDTH, _ROW)
             c.fill(row, _MARGIN, 0, WIDTH - 2 * _MARGIN, _ROW - 8, c.PANEL)
@@ -129,9 +130,10 @@ def _percent(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
-def _column_titles(top: float, leader: str) -> Pixels:
+def _column_titles(top: float, leader: str, bundle: Bundle) -> Pixels:
     titles = c.blank(WIDTH, 56)
-    texts = ("Where it matches", "This region", "Reference case", "Contribution", "What the match relies on")
+    reference = "Generated reference" if family_of(bundle.manifest).generated else "Reference case"
+    texts = ("Where it matches", "This region", reference, "Contribution", "What the match relies on")
     for x, text in zip(_COLUMNS.values(), texts, strict=True):
         c.write(titles, text, x, 20, 18, bold=True)
     x = _COLUMNS["where"]
@@ -156,7 +158,7 @@ def _pair(row: Pixels, frame: Pixels, view: View, result: Result, entry: Evidenc
     c.paste(row, view.cut(frame, around, _THUMB)[0], _COLUMNS["region"], 12)
     info = next(prototype for prototype in bundle.manifest.prototypes if prototype.id == entry.id)
     picture = c.from_png(bundle.files[info.picture])
-    square = picture[: picture.shape[1]]  # without a demo's strip: the sheet has its own banner
+    square = picture[: picture.shape[1]]  # without its strips: the sheet has its own notices
     c.paste(row, resize(square, _THUMB, _THUMB), _COLUMNS["reference"], 12)
 
 

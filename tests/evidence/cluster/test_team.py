@@ -10,7 +10,7 @@ import torch
 import lithoscope
 from lithoscope_training.checkpoint import LAST, load_checkpoint
 from lithoscope_training.data.dataset import load_dataset
-from lithoscope_training.recipe import load_recipe
+from lithoscope_training.recipe_files import load_recipe
 from lithoscope_training.run import fit
 from support.server import free_port
 from support.toys import TARGETS, planted, write_set

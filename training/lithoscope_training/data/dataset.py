@@ -13,7 +13,7 @@ from lithoscope_training.data.samples import TEST, TRAIN, VAL, Listing, Sample, 
 from lithoscope_training.data.splits import assign_splits
 from lithoscope_training.data.table import list_table
 from lithoscope_training.errors import DataError
-from lithoscope_training.recipe import Recipe
+from lithoscope_training.recipe_files import AnyRecipe
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def list_data(data: Path) -> Listing:
     return list_table(manifest) if manifest else list_folders(data)
 
 
-def load_dataset(data: Path, recipe: Recipe, seed: int, known: Mapping[str, str] | None = None) -> Dataset:
+def load_dataset(data: Path, recipe: AnyRecipe, seed: int, known: Mapping[str, str] | None = None) -> Dataset:
     """Raises a `DataError` with every fault. `known` gives a checkpoint's splits, by digest."""
     listing = list_data(data)
     problems, samples = listing.problems, listing.samples
@@ -94,7 +94,7 @@ def load_dataset(data: Path, recipe: Recipe, seed: int, known: Mapping[str, str]
     return Dataset(samples, class_table(labels), shapes, _warnings(samples, labels, copies, recipe))
 
 
-def _warnings(samples: list[Sample], labels: set[str], copies: int, recipe: Recipe) -> list[str]:
+def _warnings(samples: list[Sample], labels: set[str], copies: int, recipe: AnyRecipe) -> list[str]:
     warnings = []
     alone = sum(sample.group is None for sample in samples)
     if alone and not recipe.data.independent:

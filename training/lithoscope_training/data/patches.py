@@ -16,7 +16,8 @@ from lithoscope.view import View, find_view
 from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.data.masks import read_mask
 from lithoscope_training.data.samples import TRAIN, Sample
-from lithoscope_training.recipe import DataRecipe, Recipe
+from lithoscope_training.recipe_files import AnyRecipe
+from lithoscope_training.settings import DataRecipe
 
 _LARGEST_PATCH = 512  # borderless pictures up to this size are taken for patches that were cut beforehand
 _STEPS = 16  # candidate positions along a patch's side
@@ -37,7 +38,7 @@ class CutImage:
     patches: list[Patch]
 
 
-def plan_tiling(dataset: Dataset, recipe: Recipe) -> Preprocessing:
+def plan_tiling(dataset: Dataset, recipe: AnyRecipe) -> Preprocessing:
     """Decide from the training images how frames are tiled, now and when serving. Whitening comes later."""
     samples = dataset.split(TRAIN)
     shapes = [dataset.shapes[sample.digest] for sample in samples]

@@ -14,7 +14,7 @@ from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.data.patches import cut_image
 from lithoscope_training.data.samples import TRAIN, VAL, Sample
 from lithoscope_training.data.store import RowFile
-from lithoscope_training.recipe import DataRecipe
+from lithoscope_training.settings import DataRecipe
 
 
 @dataclass(frozen=True)

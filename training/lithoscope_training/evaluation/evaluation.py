@@ -15,10 +15,12 @@ from lithoscope_training.evaluation.agreement import Agreement
 from lithoscope_training.evaluation.frechet import Frechet
 from lithoscope_training.evaluation.images import load_images
 from lithoscope_training.evaluation.latent import LatentSpace
+from lithoscope_training.evaluation.likelihood import Likelihood
 from lithoscope_training.evaluation.masking import Masking
 from lithoscope_training.evaluation.placement import Placement
 from lithoscope_training.evaluation.purity import Purity
 from lithoscope_training.evaluation.records import Record, classify_all, draw
+from lithoscope_training.evaluation.relevance import Relevance
 from lithoscope_training.evaluation.report import render
 from lithoscope_training.evaluation.stability import Stability
 
@@ -39,15 +41,21 @@ def run_evaluation(
     out.mkdir(parents=True, exist_ok=True)
     labels = [entry.label for entry in manifest.classes]
 
-    placement, purity, frechet = Placement(), Purity(manifest), Frechet(engine)
+    placement, purity, frechet, likelihood = (
+        Placement(),
+        Purity(manifest),
+        Frechet(engine),
+        Likelihood(engine),
+    )
     latent = LatentSpace(engine, draw(images.samples, max(sample, _LATENT_IMAGES)))
-    frames, cases = classify_all(engine, images.samples, [placement, purity, frechet, latent])
+    frames, cases = classify_all(engine, images.samples, [placement, purity, frechet, latent, likelihood])
 
     masking, stability, agreement = Masking(engine), Stability(engine), Agreement(manifest)
+    relevance = Relevance(engine)
     for chosen in track(draw([r.sample for r in frames if r.leader], sample), "Checking the explanations"):
         look = engine.look(read_frame(chosen.path, Limits()))
         result = engine.explain(look, overlays="none")
-        for check in (masking, stability, agreement):
+        for check in (masking, relevance, stability, agreement):
             check(chosen, look, result)
 
     mistakes = doubt.worst_mistakes(frames, _MISTAKES)
@@ -71,9 +79,11 @@ def run_evaluation(
         "cases": accuracy.score(cases, labels),
         "views": accuracy.score_views(frames, labels),
         "calibration": doubt.calibration(frames),
+        "bits_per_dimension": likelihood.summary(),
         "error_curve": doubt.error_curve(frames),
         "mistakes": [_describe(record) for record in mistakes],
         "masking": masking.summary(),
+        "relevance": relevance.summary(),
         "placement": placement.summary(),
         "stability": stability.summary(),
         "agreement": agreement.summary(),

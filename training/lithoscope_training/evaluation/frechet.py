@@ -10,6 +10,7 @@ import numpy as np
 from lithoscope.arrays import Floats
 from lithoscope.drawing.canvas import from_png
 from lithoscope.engine import Engine, Look
+from lithoscope.families import family_of
 from lithoscope.result import Result
 from lithoscope_training.data.samples import Sample
 
@@ -34,16 +35,17 @@ class Frechet:
         draws = [
             np.split(rng.permutation(data), [count]) for _ in range(_DRAWS if len(data) >= 2 * count else 0)
         ]
+        cut = "tiles" if all(entry.source for entry in manifest.prototypes) else "crops"
         return {
-            "network": manifest.recipe.get("backbone", {}).get("name", "unnamed"),
-            "pictures": "tiles" if all(entry.source for entry in manifest.prototypes) else "crops",
+            "network": manifest.recipe.get("backbone", {}).get("name", manifest.family),
+            "pictures": "generated" if family_of(manifest).generated else cut,
             "prototypes": frechet_distance(pictures, data),
             "random_images": float(np.mean([frechet_distance(*parts) for parts in draws])) if draws else None,
         }
 
     def _describe(self, name: str) -> Floats:
         picture = from_png(self._engine.bundle.files[name])
-        square = picture[: picture.shape[1]]  # without a demo's strip
+        square = picture[: picture.shape[1]]  # without its strips
         is_view = self._engine.manifest.preprocessing.tiling == "view"
         return self._engine.look(square, kind="auto" if is_view else "patch").assessment.readings[0].features
 

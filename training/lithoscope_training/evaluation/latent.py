@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from lithoscope.arrays import Floats
 from lithoscope.engine import Engine, Look
 from lithoscope.result import Result
+from lithoscope.runtime import CELLS, PROTOTYPES
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.evaluation.intervals import Estimate, Resampling
 from lithoscope_training.sweep.folds import deal_groups
@@ -24,7 +25,7 @@ class LatentSpace:
 
     def __init__(self, engine: Engine, wanted: list[Sample]) -> None:
         self._engine = engine
-        self._wanted = set() if engine.network.prototypes is None else set(wanted)
+        self._wanted = set() if engine.network.constant(PROTOTYPES) is None else set(wanted)
         self._samples: list[Sample] = []
         self._cells: list[Floats] = []
 
@@ -37,13 +38,13 @@ class LatentSpace:
             for reading, fault in zip(assessment.readings, assessment.faults, strict=True)
         ]
         tile, row, column = np.unravel_index(np.argmax(peaks), np.shape(peaks))
+        cells = self._engine.network.analyse(CELLS, [look.layout.tiles[tile].pixels])
+        assert cells is not None
         self._samples.append(sample)
-        self._cells.append(
-            self._engine.network.embed([look.layout.tiles[tile].pixels])[0, :, row, column].copy()
-        )
+        self._cells.append(cells[0, :, row, column].copy())
 
     def summary(self) -> dict[str, Any] | None:
-        prototypes, samples = self._engine.network.prototypes, self._samples
+        prototypes, samples = self._engine.network.constant(PROTOTYPES), self._samples
         if prototypes is None or len(samples) < _LEAST_IMAGES:
             return None
         cells, labels = np.array(self._cells), np.array([sample.label for sample in samples])

@@ -9,9 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from lithoscope.engine import Engine
+from lithoscope.families import family_of
 from lithoscope.limits import Limits
 from lithoscope.reading.sources import read_frame
-from lithoscope_training.evaluation import masking, purity, stability
+from lithoscope_training.evaluation import masking, purity, relevance, stability
 from lithoscope_training.evaluation.plots import draw_plots
 
 _THUMBNAIL = 128
@@ -35,6 +36,8 @@ def render(metrics: dict[str, Any], engine: Engine, mistakes: list[Path], data: 
         sheets=[_jpeg(engine.sheet(engine.look(read_frame(path, Limits())))) for path in mistakes],
         files=[path.relative_to(root) if path.is_relative_to(root) else path for path in mistakes],
         random_boxes=masking.RANDOM_BOXES,
+        random_maps=relevance.RANDOM_MAPS,
+        generated=family_of(engine.manifest).generated,
         nearest=purity.NEAREST,
         duplicate=purity.DUPLICATE,
         jpeg_quality=stability.JPEG_QUALITY,

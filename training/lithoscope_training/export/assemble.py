@@ -1,32 +1,26 @@
 """Put a bundle together from a checkpoint and its data."""
 
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from lithoscope.bundle import FAMILIARITY, GRAPH, Bundle, check_replaceable, write_bundle
 from lithoscope.descriptors import named
-from lithoscope.manifest import Calibration, Head, Manifest, Neighbour, PrototypeInfo
-from lithoscope.result import DEMO_NOTICE, DESCRIPTORS
+from lithoscope.manifest import Calibration, Manifest, Neighbour
+from lithoscope.result import DEMO_NOTICE
 from lithoscope.runtime import Network
 from lithoscope.terminal import console
-from lithoscope_training.backbone import whitening
 from lithoscope_training.checkpoint import Checkpoint, RunState
 from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.data.samples import TEST, TRAIN, VAL, mark
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.calibration import calibrate, groups_needed
-from lithoscope_training.export.graph import check_agreement, to_onnx
 from lithoscope_training.export.held_out import measure, read_held_out
-from lithoscope_training.export.pictures import Portrait, portray, portray_neighbour
+from lithoscope_training.export.pictures import portray_neighbour
 from lithoscope_training.export.strengths import balance
 from lithoscope_training.export.survey import survey, take_turns, training_tiles
-from lithoscope_training.network import PrototypeHead
-from lithoscope_training.recipe import Recipe
+from lithoscope_training.families import FAMILIES
+from lithoscope_training.family import Draft
 
 _BALANCING_IMAGES = 18
-_CHECKED_TILES = 6
 
 
 def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source_views: bool) -> Manifest:
@@ -34,12 +28,8 @@ def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source
     _check_exportable(state, dataset)
     check_replaceable(out)
     console.print("Exporting.")
-    model = checkpoint.network()
-    files = {GRAPH: to_onnx(model, state.preprocessing.input_size)}
-    check_on = Network(files[GRAPH], "cpu")
-    portraits = portray(state, dataset, check_on)
-    check_agreement(model, check_on, [portrait.tile for portrait in portraits[:_CHECKED_TILES]])
-    manifest = _draft(state, dataset, model.head, portraits, files, source_views=source_views)
+    draft = FAMILIES[recipe.family].draft(checkpoint, dataset, source_views=source_views)
+    files, manifest = draft.files, _unmeasured(state, dataset, draft)
 
     network = Network(files[GRAPH], "auto")
     samples = take_turns(dataset.split(TRAIN))
@@ -49,12 +39,12 @@ def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source
             for sample in samples[:_BALANCING_IMAGES]
         ]
         manifest = manifest.model_copy(update={"perturbations": balance(tiles, network)})
-    descriptors, familiarity, nearest = survey(samples, state.origins, manifest, recipe, network)
+    descriptors, familiarity, nearest = survey(samples, draft.origins, manifest, recipe, network)
     files[FAMILIARITY] = familiarity.to_json()
     prototypes = []
     for p, entry in enumerate(manifest.prototypes):
         neighbours = []
-        for rank, place in enumerate(nearest[p], 1):
+        for rank, place in enumerate(nearest[p] if nearest else [], 1):
             name = entry.picture.replace(".png", f"-near-{rank}.png") if source_views else None
             if name:
                 files[name] = portray_neighbour(place, p, state, network)
@@ -73,10 +63,6 @@ def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source
 
 
 def _check_exportable(state: RunState, dataset: Dataset) -> None:
-    if not state.origins:
-        raise TrainingError(
-            "This checkpoint's prototypes are not training cells yet. Export best.safetensors."
-        )
     if state.preprocessing.finds_stone and not state.stone_fitted:
         raise TrainingError(
             "This checkpoint has not learnt where the stone is. Finish the run with `train --resume`, "
@@ -89,55 +75,20 @@ def _check_exportable(state: RunState, dataset: Dataset) -> None:
         )
 
 
-def _draft(
-    state: RunState,
-    dataset: Dataset,
-    head: PrototypeHead,
-    portraits: list[Portrait],
-    files: dict[str, bytes],
-    *,
-    source_views: bool,
-) -> Manifest:
-    """The manifest before anything is measured. Adds the pictures to `files`."""
-    prototypes = []
-    for owner, origin, portrait in zip(head.owners.tolist(), state.origins, portraits, strict=True):
-        stem = f"prototypes/{owner}-{origin.number}"  # a label need not be a legal file name
-        files[f"{stem}.png"] = portrait.picture
-        if source_views:
-            files[f"{stem}-source.png"] = portrait.source
-        prototypes.append(
-            PrototypeInfo(
-                label=state.classes[owner].label,
-                number=origin.number,
-                picture=f"{stem}.png",
-                source=f"{stem}-source.png" if source_views else None,
-                source_box=portrait.box if source_views else None,
-                descriptors=named(np.zeros(len(DESCRIPTORS))),
-            )
-        )
-    mean, deviation = whitening(state.recipe, state.preprocessing)
+def _unmeasured(state: RunState, dataset: Dataset, draft: Draft) -> Manifest:
     return Manifest(
+        family=state.recipe.family,
         demo=state.recipe.export.demo,
         classes=state.classes,
-        preprocessing=state.preprocessing.model_copy(update={"mean": mean, "deviation": deviation}),
-        head=Head(
-            pooled_cells=head.pooled_cells,
-            weights=head.last.weight.tolist(),
-            bias=head.last.bias.tolist() if state.recipe.network.bias else [0.0] * len(state.classes),
-        ),
-        prototypes=prototypes,
+        preprocessing=draft.preprocessing,
+        head=draft.head,
+        prototypes=draft.prototypes,
         calibration=Calibration(error_rate=state.recipe.export.error_rate),
-        recipe=_without_paths(state.recipe),
+        recipe=draft.recipe,
         seed=state.seed,
         data=dataset.counts(),
         seen={name: sorted(mark(sample.digest) for sample in dataset.split(name)) for name in (TRAIN, VAL)},
     )
-
-
-def _without_paths(recipe: Recipe) -> dict[str, Any]:
-    settings = recipe.model_dump(mode="json")
-    settings["backbone"]["weights"] = Path(recipe.backbone.weights).name
-    return settings
 
 
 def _warnings(manifest: Manifest) -> list[str]:

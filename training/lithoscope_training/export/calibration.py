@@ -5,15 +5,15 @@ from math import ceil
 import numpy as np
 
 from lithoscope.arrays import Floats, softmax
-from lithoscope.assessment import can_be_mixed, mean_scores
+from lithoscope.assessment import can_be_mixed, mean_logits
 from lithoscope.familiarity import Familiarity
 from lithoscope.manifest import Calibration, Manifest
 from lithoscope.mixture import area_shares, label_cells
-from lithoscope.observation import merge_maps
+from lithoscope.observation import merge_scores
 from lithoscope_training.export.held_out import HeldOut
 from lithoscope_training.export.screening_limits import fit_limits
 from lithoscope_training.metrics import equal_weights
-from lithoscope_training.recipe import ExportRecipe
+from lithoscope_training.settings import ExportRecipe
 
 _MIXED_SHARES = (0.12, 0.45)
 _TEMPERATURES = np.geomspace(0.05, 50, 400)
@@ -39,15 +39,14 @@ def calibrate(
     labels = [entry.label for entry in manifest.classes]
     truth = np.array([labels.index(image.sample.label) for image, _ in answered])
     specimens = np.array([image.sample.specimen for image, _ in answered])
-    logits = np.array([mean_scores(used) for _, used in answered]) @ np.transpose(manifest.head.weights)
-    logits += manifest.head.bias
+    logits = np.array([mean_logits(used, manifest) for _, used in answered])
 
     calibration = calibration.model_copy(update={"temperature": fit_temperature(logits, truth)})
     probabilities = softmax(logits / calibration.temperature)
     plausible = fit_plausible(probabilities[np.arange(len(truth)), truth], truth, specimens, rate)
     manifest = manifest.model_copy(update={"calibration": calibration})
     seconds = [
-        np.sort(area_shares(label_cells(merge_maps(used, image.lattice), manifest), len(labels)))[-2]
+        np.sort(area_shares(label_cells(merge_scores(used, image.lattice), manifest), len(labels)))[-2]
         for image, used in answered
         if can_be_mixed(used, manifest)
     ]

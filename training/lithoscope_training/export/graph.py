@@ -2,30 +2,38 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from lithoscope.arrays import Pixels
-from lithoscope.runtime import INPUT, OUTPUTS, Maps, Network
+from lithoscope.runtime import INPUT, Maps, Network
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.network import ProtoPNet
+from lithoscope_training.protoflow.network import ProtoFlow
 
 OPSET = 18
 _TOLERANCE = 5e-3  # of an output's largest value
 
 
-def to_onnx(network: ProtoPNet, size: int) -> bytes:
+def tiles_to_onnx(network: ProtoPNet | ProtoFlow, size: int) -> bytes:
+    return to_onnx(network, {INPUT: torch.zeros(2, size, size, 3, dtype=torch.uint8)}, network.OUTPUTS)
+
+
+def to_onnx(network: nn.Module, examples: dict[str, Tensor], outputs: Sequence[str]) -> bytes:
+    """The first axis of each input may have any length."""
     for name in ("torch.onnx", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # about the exporter's own internals
         program = torch.onnx.export(
             network.eval(),
-            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
-            input_names=[INPUT],
-            output_names=OUTPUTS,
-            dynamic_shapes=({0: "tiles"},),
+            tuple(examples.values()),
+            input_names=list(examples),
+            output_names=outputs,
+            dynamic_shapes=({0: "tiles"},) * len(examples),
             opset_version=OPSET,
             verbose=False,
         )
@@ -48,7 +56,7 @@ def to_onnx(network: ProtoPNet, size: int) -> bytes:
 
 
 @torch.no_grad()
-def check_agreement(network: ProtoPNet, exported: Network, tiles: list[Pixels]) -> None:
+def check_agreement(network: nn.Module, exported: Network, tiles: list[Pixels]) -> None:
     expected = network(torch.from_numpy(np.stack(tiles)))[: len(Maps._fields)]
     for name, ours, theirs in zip(Maps._fields, expected, exported.run(tiles), strict=True):
         gap = np.abs(ours.numpy() - theirs).max()

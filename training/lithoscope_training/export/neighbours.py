@@ -32,9 +32,11 @@ class NearestPlaces:
 
     def add(self, sample: Sample, readings: list[Reading]) -> None:
         """`readings` are those of the sample's training patches, in their order."""
+        if not self._origins:
+            return
         peaks: Floats = np.array([reading.similarity[:, reading.cells].max(axis=1) for reading in readings])
         for p, (origin, places) in enumerate(zip(self._origins, self.places, strict=True)):
             if sample.digest != origin.digest:
                 patch = int(peaks[:, p].argmax())
-                places.append(Place(sample, patch, int(readings[patch].pooled[p, 0]), float(peaks[patch, p])))
+                places.append(Place(sample, patch, readings[patch].best_cell(p), float(peaks[patch, p])))
                 places[:] = sorted(places, key=lambda place: -place.similarity)[: self._count]

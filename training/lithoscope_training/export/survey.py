@@ -19,7 +19,8 @@ from lithoscope_training.data.patches import cut_image
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.export.neighbours import NearestPlaces, Place
 from lithoscope_training.projection import Origin
-from lithoscope_training.recipe import DataRecipe, Recipe
+from lithoscope_training.recipe_files import AnyRecipe
+from lithoscope_training.settings import DataRecipe
 
 
 class Survey(NamedTuple):
@@ -47,7 +48,7 @@ def training_tiles(sample: Sample, manifest: Manifest, recipe: DataRecipe) -> It
 
 
 def survey(
-    samples: list[Sample], origins: Sequence[Origin], manifest: Manifest, recipe: Recipe, network: Network
+    samples: list[Sample], origins: Sequence[Origin], manifest: Manifest, recipe: AnyRecipe, network: Network
 ) -> Survey:
     """Descriptors cost four more passes a tile, so the recipe may take them from the first samples only."""
     described = recipe.export.descriptor_images or len(samples)
@@ -63,6 +64,6 @@ def survey(
             if position < described:
                 scores.append(reading.scores)
                 local.append(local_descriptors(tile.pixels, reading, network, manifest.perturbations))
-    weights = np.array(scores)[..., None]
+    weights = np.array(scores).clip(min=1e-9)[..., None]  # a flow's scores can be negative
     familiarity = Familiarity(fit_cloud(np.array(features, np.float64)), fit_cloud(np.array(tints)))
     return Survey((weights * local).sum(axis=0) / weights.sum(axis=0), familiarity, nearest.places)

@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lithoscope.bundle import check_replaceable, read_bundle
 from lithoscope.errors import BundleError, UsageError
 from lithoscope.manifest import Manifest
@@ -19,6 +17,7 @@ from lithoscope_training.network import PrototypeHead
 from lithoscope_training.pruning import choice
 from lithoscope_training.pruning.refit import predict, refit, score_tiles
 from lithoscope_training.pruning.report import compare_bundles, compare_predictions
+from lithoscope_training.recipe import Recipe
 from lithoscope_training.run import run_folder, set_aside
 
 REPORT = "pruning.json"
@@ -58,7 +57,7 @@ def run_pruning(
 
     weights_before, (truth, before) = _own_weights(head), predict(head, list(range(len(ids))), val)
     if len(kept) < len(ids):
-        refit(head, kept, train, state.recipe.loss)
+        refit(head, kept, train, state.recipe_as(Recipe).loss)
     weights_after = dict(zip(kept, _own_weights(head), strict=True))
     state = state.model_copy(update={"origins": [state.origins[p] for p in kept]})
     tensors = {f"network.{key}": value for key, value in network.state_dict().items()}
@@ -106,7 +105,7 @@ def _earlier_bundle(path: Path, head: PrototypeHead) -> Manifest | None:
     folder = path.resolve() if path.is_dir() else path.resolve().parent
     with suppress(BundleError):
         manifest = read_bundle(folder.with_suffix("")).manifest
-        if np.array_equal(manifest.head.weights, head.last.weight.tolist()):
+        if manifest.head.weights == head.last.weight.tolist():
             return manifest
     return None
 

@@ -14,7 +14,7 @@ from lithoscope_training.data.tiles import cut_tiles
 from lithoscope_training.features import PLAIN, FeatureSource, batches
 from lithoscope_training.losses import Objective
 from lithoscope_training.network import ProtoPNet, PrototypeHead
-from lithoscope_training.recipe import LossRecipe
+from lithoscope_training.recipe import LossRecipe, Recipe
 
 _STEPS = 400
 _RATE = 0.02
@@ -35,7 +35,7 @@ class Scored:
 def score_tiles(network: ProtoPNet, state: RunState, dataset: Dataset, cache: Path) -> tuple[Scored, Scored]:
     """The training tiles and the validation ones, unaugmented. The network ends on the CPU."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    head, recipe = network.to(device).head, state.recipe
+    head, recipe = network.to(device).head, state.recipe_as(Recipe)
     tiles = cut_tiles(dataset, state.preprocessing, recipe.data, cache)
     source = FeatureSource(network.backbone, tiles, recipe.augmentation, cache, state.seed, device)
     images = np.array([sample.digest for sample, _ in tiles.sources])

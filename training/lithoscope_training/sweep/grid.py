@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.recipe import BUILT_IN, WEIGHT_SUFFIXES, Recipe, load_recipe, make_recipe
+from lithoscope_training.recipe import WEIGHT_SUFFIXES, Recipe
+from lithoscope_training.recipe_files import BUILT_IN, AnyRecipe, load_recipe, make_recipe
 
 Model = Literal["prototypes", "logistic", "fine-tuned"]
 Settings = dict[str, Any]  # by dotted name, such as `network.pooled_cells`
@@ -130,7 +131,7 @@ def _expand(file: _File, folder: Path, source: str) -> list[Entry]:
     return list(entries.values())
 
 
-def _change(base: Recipe, changes: Settings, folder: Path, source: str) -> Recipe:
+def _change(base: AnyRecipe, changes: Settings, folder: Path, source: str) -> Recipe:
     settings = base.model_dump(mode="json")
     for name, value in changes.items():
         section, _, setting = name.partition(".")
@@ -141,7 +142,10 @@ def _change(base: Recipe, changes: Settings, folder: Path, source: str) -> Recip
             )
         is_file = name == "backbone.weights" and str(value).lower().endswith(WEIGHT_SUFFIXES)
         settings[section][setting] = str((folder / Path(value).expanduser()).resolve()) if is_file else value
-    return make_recipe(settings, source=f"The grid {source}")
+    recipe = make_recipe(settings, source=f"The grid {source}")
+    if not isinstance(recipe, Recipe):
+        raise ValueError(f"a sweep compares ProtoPNet recipes, and this one's family is {recipe.family}")
+    return recipe
 
 
 def _label(names: list[str], recipe: Recipe) -> str:

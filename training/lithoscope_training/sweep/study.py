@@ -12,7 +12,7 @@ from lithoscope.errors import UsageError
 from lithoscope.terminal import console, warn
 from lithoscope_training.data.dataset import Dataset, load_dataset
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.recipe import make_recipe
+from lithoscope_training.recipe_files import make_recipe
 from lithoscope_training.sweep.executors import Executor, in_process
 from lithoscope_training.sweep.folds import make_folds
 from lithoscope_training.sweep.grid import Grid

@@ -5,7 +5,8 @@ import { axisOf, descriptorBars, DESCRIPTORS } from "../common/bars.js";
 import { byId, fill, h, typeName } from "../common/dom.js";
 import { count, sum } from "../common/format.js";
 import { load, warnIfDemo } from "../common/page.js";
-import { prototypeCard } from "./prototype.js";
+import { DrawnGallery } from "./drawn.js";
+import { cutGallery } from "./prototype.js";
 
 const globalsOf = (type) => type.prototypes.map((prototype) => prototype.descriptors.global);
 
@@ -15,7 +16,7 @@ function profileOf(type) {
   return Object.fromEntries(DESCRIPTORS.map((name) => [name, mean(name)]));
 }
 
-function section(type, gallery, axis) {
+function section(type, kind, axis) {
   const profile = profileOf(type);
   const ranked = [...DESCRIPTORS].sort((a, b) => profile[b] - profile[a]);
   return h(
@@ -30,7 +31,7 @@ function section(type, gallery, axis) {
       descriptorBars([{ name: "mean", values: profile }], axis, ranked),
       h("p.muted.note", {}, "How far similarity falls when one property is changed: the mean over this type's prototypes."),
     ),
-    h("div.prototypes", {}, type.prototypes.map((prototype) => prototypeCard(prototype, gallery, axis))),
+    h("div.prototypes", {}, type.prototypes.map((prototype) => kind.card(prototype, axis))),
   );
 }
 
@@ -56,5 +57,7 @@ load("The gallery could not be loaded", async () => {
     document.title = `${types[0].name} · Gallery · Lithoscope`;
   }
   const axis = axisOf(gallery.classes.flatMap(globalsOf));
-  fill(byId("content"), types.map((type) => section(type, gallery, axis)));
+  const kind = gallery.classes[0].prototypes[0].samples_url ? new DrawnGallery(gallery) : cutGallery(gallery);
+  fill(byId("lead"), kind.lead);
+  fill(byId("content"), kind.controls(), types.map((type) => section(type, kind, axis)));
 });

@@ -7,7 +7,15 @@ import { noPicture, picture } from "../common/pictures.js";
 
 const LEFT_OUT = "Left out at export";
 
-export function prototypeCard(prototype, gallery, axis) {
+export const cutGallery = (gallery) => ({
+  lead:
+    "Every answer points to these reference cases, the model's prototypes. Each is one place in a training image. " +
+    "If its nearest patches are of other types, it does not mean one thing.",
+  controls: () => null,
+  card: (prototype, axis) => prototypeCard(prototype, gallery, axis),
+});
+
+function prototypeCard(prototype, gallery, axis) {
   const name = `${nameOf(gallery, prototype.label)} reference ${prototype.number}`;
   const figure = (square, caption) => h("figure", {}, square, h("figcaption", {}, caption));
   return h(

@@ -12,7 +12,8 @@ const SIDE = 448;
 
 export const referenceNumber = (entry) => entry.id.slice(entry.label.length + 1);
 
-export const referenceName = (entry, model) => `${nameOf(model, entry.label)} reference ${referenceNumber(entry)}`;
+export const referenceName = (entry, model) =>
+  `${nameOf(model, entry.label)} reference ${referenceNumber(entry)}${model.generated ? " (generated)" : ""}`;
 
 /** `missing` is said in place of the sentence, while the local descriptors are not there. */
 export function comparison(entry, shot, model, missing = "") {
@@ -32,7 +33,7 @@ export function comparison(entry, shot, model, missing = "") {
       "div.pair",
       {},
       h("figure", {}, h("span.picture", {}, region), h("figcaption", {}, "This region")),
-      h("figure", {}, picture(entry.image_url, "The reference case"), h("figcaption", {}, reference)),
+      h("figure", {}, picture(entry.image_url, "The reference"), h("figcaption", {}, reference)),
     ),
     h(
       "dl.facts",

@@ -77,7 +77,7 @@ export class EvidencePanel {
         radio("reference", entry.id, rank === 0, () => this.#showReference(entry.id)),
         picture(entry.image_url, ""),
         rankTag(rank),
-        h("span.muted", {}, ` reference ${referenceNumber(entry)} `),
+        h("span.muted", {}, ` ${model.generated ? "generated" : "reference"} ${referenceNumber(entry)} `),
         h("strong", {}, signed(entry.contributions[label])),
       );
     fill(this.#summary, whyNot(result, label, model));

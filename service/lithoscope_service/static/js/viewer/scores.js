@@ -8,7 +8,7 @@ const scoreOf = (result, label) => result.classes.find((score) => score.label ==
 export function whyNot(result, label, model) {
   const leader = result.classes[0];
   if (label === leader.label) return null;
-  const closest = (of) => decimal(Math.max(0, ...referencesOf(result, of).map((entry) => entry.similarity)));
+  const closest = (of) => decimal(Math.max(...referencesOf(result, of).map((entry) => entry.similarity)));
   return (
     `${nameOf(model, label)} scores ${decimal(scoreOf(result, label).logit)}, against ${decimal(leader.logit)} ` +
     `for ${nameOf(model, leader.label)}. Its best similarity is ${closest(label)}, ` +

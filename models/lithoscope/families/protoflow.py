@@ -1,0 +1,73 @@
+"""ProtoFlow: a prototype is a Gaussian over whole tiles, and a class is a mixture of them.
+
+The graph gives s = (ln π p(tile | prototype) − m) / T, where π is the prototype's weight in its mixture,
+m the median of the first term over all prototypes, and T the head's scale. A class's logit is
+ln Σ exp(T s) / T over its prototypes: its mixture's log-density, less m, which a softmax ignores.
+"""
+
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from lithoscope.arrays import Floats, Mask, Pixels, softmax
+from lithoscope.families.family import Family, Match
+from lithoscope.manifest import Manifest, MixtureHead
+from lithoscope.runtime import BACKDROP, Network
+
+
+class WholeTile(Match):
+    def __init__(self, tile: Pixels, similarity: Floats, grid: int, network: Network) -> None:
+        self._tile, self._grid, self._network = tile, grid, network
+        self.scores = self.scores_on(similarity)
+        self.cell_scores = np.broadcast_to(self.scores[:, None, None], (len(similarity), grid, grid))
+
+    @cached_property
+    def maps(self) -> Floats:
+        """The rise in s when 2 × 2 cells are pasted on the backdrop, averaged over each cell's patches."""
+        backdrop, grid = _backdrop(self._network), self._grid
+        lines = np.linspace(0, len(self._tile), grid + 1).round().astype(int)
+        corners = list(product(range(grid - 1), repeat=2))
+        pasted = [backdrop.copy() for _ in corners]
+        for picture, (row, column) in zip(pasted, corners, strict=True):
+            patch = np.s_[lines[row] : lines[row + 2], lines[column] : lines[column + 2]]
+            picture[patch] = self._tile[patch]
+        empty, *scores = self._network.run([backdrop, *pasted]).similarity
+        rises, counts = np.zeros((len(empty), grid, grid)), np.zeros((grid, grid))
+        for score, (row, column) in zip(scores, corners, strict=True):
+            rises[:, row : row + 2, column : column + 2] += (score - empty)[:, None, None]
+            counts[row : row + 2, column : column + 2] += 1
+        return rises / counts
+
+    def scores_on(self, similarity: Floats) -> Floats:
+        return similarity.astype(np.float64)
+
+
+class ProtoFlow(Family):
+    generated = True
+
+    def __init__(self, manifest: Manifest, head: MixtureHead) -> None:
+        self._scale, self._temperature = head.scale, manifest.calibration.temperature
+        self._own = np.arange(len(manifest.classes))[:, None] == manifest.owners
+        self.bias, self.weights = np.zeros(len(manifest.classes)), np.array(head.weights)
+
+    def match(self, tile: Pixels, similarity: Floats, cells: Mask, network: Network) -> Match:
+        return WholeTile(tile, similarity, len(cells), network)
+
+    def logits(self, scores: Floats) -> Floats:
+        densities = [np.logaddexp.reduce(self._scale * scores[..., own], axis=-1) for own in self._own]
+        return np.asarray(np.stack(densities, axis=-1) / (self._scale * self._temperature))
+
+    def contributions(self, scores: Floats) -> Floats:
+        """A class's logit is shared among its prototypes by the chance that each is the tile's source."""
+        chances = softmax(np.where(self._own, self._scale * scores[..., None, :], -np.inf))
+        return np.asarray(chances * self.logits(scores)[..., None])
+
+    def backdrop(self, network: Network) -> Pixels:
+        return _backdrop(network)
+
+
+def _backdrop(network: Network) -> Pixels:
+    picture = network.constant(BACKDROP)
+    assert picture is not None
+    return picture

@@ -1,0 +1,26 @@
+"""How well a model of the pixels predicts these ones, in bits per dimension."""
+
+from lithoscope.engine import Engine, Look
+from lithoscope.result import Result
+from lithoscope.runtime import BITS
+from lithoscope_training.data.samples import Sample
+from lithoscope_training.evaluation.intervals import Estimate, Resampling
+
+
+class Likelihood:
+    """It has nothing to say of a bundle whose graph gives no likelihood."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._network = engine.network
+        self._samples: list[Sample] = []
+        self._bits: list[float] = []
+
+    def __call__(self, sample: Sample, look: Look, result: Result) -> None:
+        tiles = zip(look.layout.tiles, look.assessment.faults, strict=True)
+        bits = self._network.analyse(BITS, [tile.pixels for tile, fault in tiles if not fault])
+        if bits is not None:
+            self._samples.append(sample)
+            self._bits.append(float(bits.mean()))
+
+    def summary(self) -> Estimate | None:
+        return Resampling(self._samples).mean(self._bits) if self._samples else None

@@ -1,0 +1,10 @@
+"""The families, by the name that a recipe gives."""
+
+from typing import Any
+
+from lithoscope.manifest import FamilyName
+from lithoscope_training.family import Family
+from lithoscope_training.protoflow.family import FlowFamily
+from lithoscope_training.protopnet import PointFamily
+
+FAMILIES: dict[FamilyName, Family[Any]] = {"protopnet": PointFamily(), "protoflow": FlowFamily()}

@@ -1,0 +1,71 @@
+"""ProtoFlow as training and export see it."""
+
+import numpy as np
+import torch
+
+from lithoscope.bundle import DECODER, GRAPH
+from lithoscope.drawing.generated import Painter
+from lithoscope.manifest import MixtureHead
+from lithoscope.runtime import DECODER_INPUTS, Decoder, Network
+from lithoscope_training.checkpoint import Checkpoint, RunState
+from lithoscope_training.data.dataset import Dataset
+from lithoscope_training.data.patches import cut_image
+from lithoscope_training.data.samples import TRAIN
+from lithoscope_training.errors import TrainingError
+from lithoscope_training.export.graph import check_agreement, tiles_to_onnx, to_onnx
+from lithoscope_training.family import Draft, Family, Job, prototype_info
+from lithoscope_training.protoflow.network import Inverse, ProtoFlow
+from lithoscope_training.protoflow.recipe import FlowRecipe
+from lithoscope_training.protoflow.trainer import FlowTrainer
+
+_CHECKED_TILES = 6
+_LEVELS_APART = 2  # that ONNX and PyTorch may draw a pixel
+
+
+class FlowFamily(Family[ProtoFlow]):
+    def build(self, state: RunState) -> ProtoFlow:
+        return ProtoFlow(state.recipe_as(FlowRecipe).network, len(state.classes))
+
+    def load(self, checkpoint: Checkpoint) -> ProtoFlow:
+        network = self.build(checkpoint.state)
+        network.load_state_dict(checkpoint.part("network"))
+        return network.eval()
+
+    def train(self, network: ProtoFlow, job: Job) -> None:
+        trainer = FlowTrainer(network, job.tiles, job.state, job.folder, job.team)
+        if job.last:
+            trainer.restore(job.last)
+        trainer.run()
+
+    def draft(self, checkpoint: Checkpoint, dataset: Dataset, *, source_views: bool) -> Draft:
+        """No prototype has a source, so the bundle holds no crop of any image, whatever `source_views` is."""
+        state, recipe = checkpoint.state, checkpoint.state.recipe_as(FlowRecipe)
+        if not state.steps_done:
+            raise TrainingError("This checkpoint is not trained yet. Finish the run with `train --resume`.")
+        network = self.load(checkpoint)
+        network.flow.solve()
+        files = {GRAPH: tiles_to_onnx(network, recipe.network.input_size), DECODER: _decoder(network)}
+        samples = dataset.split(TRAIN)[:_CHECKED_TILES]
+        tiles = [cut_image(sample, state.preprocessing, recipe.data).patches[0].pixels for sample in samples]
+        check_agreement(network, Network(files[GRAPH], "cpu"), tiles)
+
+        painter, prototypes = Painter(files[DECODER], demo=recipe.export.demo), []
+        for p, (owner, number) in enumerate(np.ndindex(*network.mixtures.shares.shape)):
+            prototypes.append(prototype_info(state, owner, number + 1))
+            files[prototypes[-1].picture] = painter.mean(p)
+        head = MixtureHead(scale=network.scale, weights=network.mixtures.log_weights.exp().flatten().tolist())
+        return Draft(files, head, prototypes, state.preprocessing, recipe.model_dump(mode="json"))
+
+
+@torch.no_grad()
+def _decoder(network: ProtoFlow) -> bytes:
+    inverse, count = Inverse(network).eval(), network.mixtures.shares.numel()
+    noise = torch.randn(count, network.flow.dimensions, generator=torch.Generator().manual_seed(0)) / 2
+    inputs = torch.eye(count), noise
+    graph = to_onnx(inverse, dict(zip(DECODER_INPUTS, inputs, strict=True)), ["pixels"])
+    gap = np.abs(
+        inverse(*inputs).int().numpy() - Decoder(graph).draw(*(part.numpy() for part in inputs))
+    ).max()
+    if gap > _LEVELS_APART:
+        raise TrainingError(f"ONNX and PyTorch draw pixels {gap} levels apart, so nothing was written.")
+    return graph

@@ -1,0 +1,83 @@
+"""The flow and its mixtures as one model, and its inverse.
+
+Shapes: N tiles of side S, C classes, K prototypes a class, P = C K, and d dimensions.
+"""
+
+from math import log
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lithoscope.runtime import BACKDROP, BITS, Maps
+from lithoscope_training.network import StoneHead
+from lithoscope_training.precision import autocast
+from lithoscope_training.protoflow.flow import LEVELS, Flow
+from lithoscope_training.protoflow.gaussians import Mixtures
+from lithoscope_training.protoflow.recipe import GRID, FlowNetworkRecipe
+
+
+class ProtoFlow(nn.Module):
+    """Calling it gives what the exported graph gives: see `lithoscope.families.protoflow`."""
+
+    OUTPUTS = (*Maps._fields, BITS, BACKDROP)
+    noise: Tensor
+    backdrop: Tensor
+
+    def __init__(self, recipe: FlowNetworkRecipe, classes: int) -> None:
+        super().__init__()
+        self.scale, self._colour, side = recipe.scale, recipe.colour, recipe.input_size
+        channels = 3 if recipe.colour else 1
+        self.flow = Flow(channels, side, recipe.steps, recipe.widths, recipe.overview_width)
+        self.mixtures = Mixtures(classes, recipe.prototypes_per_class, self.flow.dimensions)
+        self.stone = StoneHead(sum(recipe.widths))
+        # Training spreads each pixel over its level with new noise. Without any, a flat area would be
+        # unlike all that the flow has seen, so serving adds this one draw, and its answers repeat.
+        self.register_buffer("noise", torch.rand(channels, side, side))
+        self.register_buffer("backdrop", torch.zeros(side, side, 3, dtype=torch.uint8))
+
+    def values(self, pixels: Tensor, *, fresh_noise: bool = False) -> Tensor:
+        """N × S × S × 3 bytes as the flow takes them."""
+        values = pixels.permute(0, 3, 1, 2).float()
+        values = values.contiguous() if self._colour else values.mean(dim=1, keepdim=True).round()
+        return values + (torch.rand_like(values) if fresh_noise else self.noise)
+
+    def bits(self, log_likelihood: Tensor) -> Tensor:
+        return log_likelihood / (-self.flow.dimensions * log(2))
+
+    def describe(self, pixels: Tensor) -> Tensor:
+        """N × cells × channels: what the flow's levels see in each cell."""
+        with autocast(pixels.device, enabled=False):
+            return _on_grid(self.flow(self.values(pixels)).hidden).flatten(2).transpose(1, 2)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        z, log_det, hidden = self.flow(self.values(pixels))
+        joint = (self.mixtures(z) + self.mixtures.log_weights).flatten(1)
+        count, classes = joint.shape[1], len(self.mixtures.shares)
+        median = joint.sort(dim=1).values[:, (count - 1) // 2 : count // 2 + 1].mean(dim=1, keepdim=True)
+        features = _on_grid(hidden)
+        return (
+            (joint - median) / self.scale,
+            features,
+            self.stone(features.permute(0, 2, 3, 1)),
+            self.bits(joint.logsumexp(dim=1) - log(classes) + log_det),
+            self.backdrop.clone(),
+        )
+
+
+class Inverse(nn.Module):
+    """What `lithoscope.runtime.Decoder` runs."""
+
+    def __init__(self, network: ProtoFlow) -> None:
+        super().__init__()
+        self.flow, self.mixtures = network.flow, network.mixtures
+
+    def forward(self, blends: Tensor, noise: Tensor) -> Tensor:
+        means, deviations = self.mixtures.means, self.mixtures.log_deviations.exp()
+        values = self.flow.inverse(blends @ means.flatten(0, 1) + blends @ deviations.flatten(0, 1) * noise)
+        return values.clamp(0, LEVELS - 1).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).to(torch.uint8)
+
+
+def _on_grid(hidden: list[Tensor]) -> Tensor:
+    pooled = [functional.avg_pool2d(maps.float(), max(1, maps.shape[2] // GRID)) for maps in hidden]
+    return torch.cat([functional.interpolate(maps, (GRID, GRID), mode="bilinear") for maps in pooled], dim=1)
