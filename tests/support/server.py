@@ -20,6 +20,7 @@ from support.needs import ROOT
 
 COMMAND = [sys.executable, "-m", "lithoscope"]
 TINY = ROOT / "tests/fixtures/format-1/bundle"
+TINY_FLOW = ROOT / "tests/fixtures/format-1/protoflow/bundle"
 KEY = "made-up-for-the-tests"
 
 

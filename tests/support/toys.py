@@ -1,5 +1,7 @@
 """Small data sets whose classes differ in one known way, and a recipe that learns them in seconds."""
 
+import json
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -59,3 +61,36 @@ def write_set(folder, draw, labels, count=18):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(draw(rng, label)).save(path)
     return folder
+
+
+FLOW = {
+    "data": {"images": "patches"},
+    "network": {
+        "input_size": 16,
+        "steps": [1, 2],
+        "widths": [8, 8],
+        "overview_width": 4,
+        "prototypes_per_class": 2,
+    },
+    "schedule": {"rounds": 3, "batches": 40, "batch_size": 12},
+    "augmentation": {"shift": 0, "lighting": 0},
+    "export": {"descriptor_images": 8, "perturbations": "published"},
+}
+
+
+def flow_recipe(**sections):
+    changed = {name: FLOW.get(name, {}) | sections.get(name, {}) for name in {*FLOW, *sections}}
+    return make_recipe({"family": "protoflow"} | changed)
+
+
+def write_recipe(path, sections):
+    lines = [
+        f"{name}.{key} = {json.dumps(value)}" for name in sections for key, value in sections[name].items()
+    ]
+    path.write_text("\n".join(lines))
+    return path
+
+
+def small_planted(rng, label, **place):
+    """What the stored flow was trained on."""
+    return cv2.resize(planted(rng, label, **place), (32, 32), interpolation=cv2.INTER_AREA)

@@ -1,6 +1,5 @@
 """Whole runs at toy size."""
 
-import json
 import subprocess
 
 import numpy as np
@@ -20,7 +19,7 @@ from lithoscope_training.recipe_files import make_recipe
 from lithoscope_training.run import fit, run_folder, train
 from support.pictures import phantom
 from support.server import COMMAND, run
-from support.toys import TARGETS, TOY, planted, toy_recipe, write_set
+from support.toys import TARGETS, TOY, planted, toy_recipe, write_recipe, write_set
 
 SHORT = {"cycles": 2, "feature_epochs": 2, "warmup_epochs": 1, "last_layer_epochs": 2, "least_batches": 1}
 
@@ -115,10 +114,7 @@ def test_a_killed_run_resumes_to_the_same_model(targets, tmp_path):
         "schedule": SHORT | {"feature_epochs": 4},
     }
     sections = {name: TOY[name] | changes.get(name, {}) for name in TOY}
-    lines = [
-        f"{name}.{key} = {json.dumps(value)}" for name in sections for key, value in sections[name].items()
-    ]
-    (tmp_path / "toy.toml").write_text("\n".join(lines))
+    write_recipe(tmp_path / "toy.toml", sections)
     command = ["train", targets, "--out", tmp_path / "model"]
     with subprocess.Popen(
         [*COMMAND, *command, "--recipe", tmp_path / "toy.toml", "--seed", "3"], stderr=subprocess.PIPE
