@@ -58,7 +58,9 @@ def main(model: Path, data: Path, *others: Path) -> None:
             f"{sign} {roc_auc_score(foreign, np.concatenate([familiar[sign], found[sign]])):.2f}"
             for sign in ("bits", "features", "tint")
         )
-        shares = ", ".join(f"{(found['status'] == status).mean():.1%} {status}" for status in ("rejected", "ok"))
+        shares = ", ".join(
+            f"{(found['status'] == status).mean():.1%} {status}" for status in ("rejected", "ok")
+        )
         print(f"{name}, {len(frames)} images: {found['bits'].mean():.2f} bits; AUC of {areas}; {shares}")
 
 

@@ -53,7 +53,7 @@ def means(network: ProtoFlow) -> Pixels:
     """A column for each class."""
     classes, count, dimensions = network.mixtures.means.shape
     drawn = Inverse(network)(torch.eye(classes * count), torch.zeros(classes * count, dimensions)).numpy()
-    return np.hstack([np.vstack(column) for column in np.split(drawn, classes)])
+    return np.hstack([np.concatenate(column) for column in np.split(drawn, classes)])
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from pydicom import uid
 
 from lithoscope import InputError
 from lithoscope.bundle import Bundle
+from lithoscope.classifier import load_engine
 from lithoscope.drawing.canvas import from_png
 from lithoscope.engine import Engine
 from lithoscope.errors import UsageError
@@ -16,10 +17,13 @@ from lithoscope.geometry import edges
 from lithoscope.manifest import ClassInfo
 from lithoscope_service.dicom.codes import read_site_codes
 from lithoscope_service.pacs.errors import NothingToClassify
+from lithoscope_service.pacs.examiner import Examiner
 from support.dicoms import dataset, to_bytes
 from support.needs import program
 from support.pictures import encode, phantom
+from support.server import TINY_FLOW
 from support.studies import coded, examine, image, items, new_study, parse, referenced
+from support.toys import small_planted
 
 PEOPLE = {
     "japanese": {
@@ -52,6 +56,15 @@ def test_the_patient_and_study_are_kept_exactly(examiner, tmp_path, name):
             result.get(keyword) == value for keyword, value in study.items() if "Series" not in keyword
         )
         assert result.SeriesInstanceUID != study["SeriesInstanceUID"]
+        validate(file, tmp_path)
+
+
+def test_a_flows_objects_are_valid_too(tmp_path):
+    source = dataset(small_planted(np.random.default_rng(3), "red"), **new_study())
+    outcome, capture, report = examine(Examiner(load_engine(TINY_FLOW, "cpu"), {}), source)
+    assert capture.ManufacturerModelName.startswith("protoflow ")
+    assert "closest match to red reference" in str(list(report.iterall()))
+    for file in outcome.files.values():
         validate(file, tmp_path)
 
 

@@ -77,6 +77,14 @@ def test_over_several_tiles_the_contributions_still_add_up(flow):
         assert score["logit"] == pytest.approx(score["bias"] + parts)
 
 
+def test_two_types_side_by_side_are_mixed(flow):
+    blue = small_planted(np.random.default_rng(3), "blue", at=(22, 22))
+    result = classify(flow, np.hstack([red(at=(22, 22))] * 3 + [blue] * 3))
+    assert (result["status"], result["prediction"]) == ("uncertain", None)
+    starts = {part["label"]: part["boxes"][0]["x"] for part in result["mixture"]}
+    assert starts["red"] < 96 - 32 < starts["blue"]
+
+
 def test_a_heatmap_is_the_rise_that_each_patch_brings(engine):
     look = engine.look(red(at=(2, 2)))
     tile, backdrop = look.layout.tiles[0].pixels, engine.network.constant(BACKDROP)

@@ -5,7 +5,6 @@ m the median of the first term over all prototypes, and T the head's scale. A cl
 ln Σ exp(T s) / T over its prototypes: its mixture's log-density, less m, which a softmax ignores.
 """
 
-from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -19,11 +18,18 @@ from lithoscope.runtime import BACKDROP, Network
 class WholeTile(Match):
     def __init__(self, tile: Pixels, similarity: Floats, grid: int, network: Network) -> None:
         self._tile, self._grid, self._network = tile, grid, network
+        self._maps: Floats | None = None
         self.scores = self.scores_on(similarity)
         self.cell_scores = np.broadcast_to(self.scores[:, None, None], (len(similarity), grid, grid))
 
-    @cached_property
+    @property
     def maps(self) -> Floats:
+        # Under Python 3.11, `cached_property` would make all requests share one lock.
+        if self._maps is None:
+            self._maps = self._paste()
+        return self._maps
+
+    def _paste(self) -> Floats:
         """The rise in s when 2 × 2 cells are pasted on the backdrop, averaged over each cell's patches."""
         backdrop, grid = _backdrop(self._network), self._grid
         lines = np.linspace(0, len(self._tile), grid + 1).round().astype(int)

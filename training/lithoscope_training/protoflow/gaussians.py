@@ -31,8 +31,8 @@ class Mixtures(nn.Module):
         means, log_deviations = self.means.flatten(0, 1), self.log_deviations.flatten(0, 1)
         precisions = (-2 * log_deviations).exp()
         constant = (means.square() * precisions / 2 + log_deviations + log(2 * pi) / 2).sum(dim=1)
-        densities: Tensor = z @ (means * precisions).T - z.square() @ precisions.T / 2 - constant
-        return densities.unflatten(1, self.shares.shape)
+        densities = z @ (means * precisions).T - z.square() @ precisions.T / 2 - constant
+        return densities.view(-1, *self.shares.shape)
 
     def by_class(self, densities: Tensor) -> Tensor:
         """ln p(z | class), N × C, from the components' N × C × K."""
