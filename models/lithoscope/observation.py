@@ -53,7 +53,7 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
         cells = on_stone if shows_stone else tile.cells
         # The mean of a few cells is noisy, and looks foreign, so a small region borrows nearby stone.
         averaged = tile.context & (stone > 0) if shows_stone and manifest.preprocessing.finds_stone else cells
-        subject = spread(cells, len(tile.pixels))
+        pixels, inside = tile.closer or (tile.pixels, tile.inside)
         readings.append(
             Reading(
                 row=tile.row,
@@ -63,8 +63,8 @@ def observe(tiles: list[Tile], network: Network, manifest: Manifest) -> list[Rea
                 cells=cells,
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
-                tint=measure_tint(tile.pixels, subject),
-                quality=measure_quality(tile.pixels, tile.inside, subject),
+                tint=measure_tint(tile.pixels, spread(cells, len(tile.pixels))),
+                quality=measure_quality(pixels, inside, spread(cells, len(pixels))),
             )
         )
     return readings

@@ -8,7 +8,7 @@ import numpy as np
 
 from lithoscope.arrays import Mask, Pixels
 from lithoscope.errors import InputError
-from lithoscope.geometry import Box, Lattice, coverage, intersect, whole
+from lithoscope.geometry import Box, Lattice, coverage, intersect, spread, whole
 from lithoscope.manifest import Preprocessing
 from lithoscope.view import View, corners, find_view, full_view, polygon_mask
 
@@ -31,6 +31,7 @@ class Tile:
     inside: Mask  # pixels in the view and the region of interest
     cells: Mask  # cells that are mostly inside
     context: Mask  # those, and the cells in view that only the region of interest leaves out
+    closer: tuple[Pixels, Mask] | None = None  # `pixels` and `inside` at the size for measuring quality
 
 
 @dataclass(frozen=True)
@@ -115,4 +116,7 @@ def _cut_tile(
     on_lattice = (rows >= 0) & (rows < lattice.rows) & (columns >= 0) & (columns < lattice.columns)
     shares = coverage(inside, grid) * on_lattice
     cells = (shares > 0) & (shares >= shares.max() / 2)
-    return Tile(row, column, box, pixels, inside, cells, cells | context)
+    closer = None
+    if side := preprocessing.quality_size:
+        closer = view.cut(frame, box, side)[0], spread(inside, side)
+    return Tile(row, column, box, pixels, inside, cells, cells | context, closer)

@@ -63,7 +63,7 @@ def test_a_flows_objects_are_valid_too(tmp_path):
     source = dataset(small_planted(np.random.default_rng(3), "red"), **new_study())
     outcome, capture, report = examine(Examiner(load_engine(TINY_FLOW, "cpu"), {}), source)
     assert capture.ManufacturerModelName.startswith("protoflow ")
-    assert "closest match to red reference" in str(list(report.iterall()))
+    assert any("closest match to red" in item.value for item in report.iterall() if item.VR == "UT")
     for file in outcome.files.values():
         validate(file, tmp_path)
 

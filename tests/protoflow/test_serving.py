@@ -85,17 +85,20 @@ def test_two_types_side_by_side_are_mixed(flow):
     assert starts["red"] < 96 - 32 < starts["blue"]
 
 
-def test_a_heatmap_is_the_rise_that_each_patch_brings(engine):
+def test_a_heatmap_follows_the_pasted_patches_from_its_similarity_down(engine):
     look = engine.look(red(at=(2, 2)))
     tile, backdrop = look.layout.tiles[0].pixels, engine.network.constant(BACKDROP)
-    rises = []
-    for column in (0, 2):  # the two patches that hold the top row's second cell
-        pasted = backdrop.copy()
-        pasted[:4, column : column + 4] = tile[:4, column : column + 4]
-        rises.append(np.subtract(*engine.network.run([pasted, backdrop]).similarity))
-    maps = {entry.id: entry.heatmap.values for entry in engine.explain(look).prototypes}
+    pasted = np.tile(backdrop, (7, 7, 1, 1, 1))
+    for row, column in np.ndindex(7, 7):
+        patch = np.s_[2 * row : 2 * row + 4, 2 * column : 2 * column + 4]
+        pasted[row, column][patch] = tile[patch]
+    scores = engine.network.run(list(np.concatenate(pasted))).similarity.reshape(7, 7, -1)
+    inner = scores[1:, 1:] + scores[1:, :-1] + scores[:-1, 1:] + scores[:-1, :-1]  # the cells in four patches
+    found = {entry.id: entry for entry in engine.explain(look).prototypes}
     for p, prototype in enumerate(engine.manifest.prototypes):
-        assert maps[prototype.id][0][:2] == pytest.approx([rises[0][p], np.mean(rises, axis=0)[p]], abs=1e-3)
+        values, peak = np.array(found[prototype.id].heatmap.values), found[prototype.id].similarity
+        assert np.corrcoef(values[1:-1, 1:-1].flat, inner[..., p].flat)[0, 1] == pytest.approx(1, abs=1e-4)
+        assert (values.max(), values.min()) == pytest.approx((peak, min(0, peak - 1)), abs=1e-4)
 
 
 def test_samples_surround_the_mean_at_the_chosen_truncation(flow):

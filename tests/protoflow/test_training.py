@@ -2,6 +2,7 @@
 
 import subprocess
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -64,6 +65,14 @@ def test_it_learns_the_targets_and_its_box_finds_them(resumed):
             box = result.prototypes[0].box
             assert row < box.y + box.height / 2 < row + 20
             assert column < box.x + box.width / 2 < column + 20
+
+
+def test_blur_is_judged_on_a_larger_tile_than_the_flows(resumed):
+    model, picture = lithoscope.load(resumed), planted(np.random.default_rng(5), "red")
+    assert model.classify(picture).status != "rejected"
+    assert [reason.code for reason in model.classify(cv2.GaussianBlur(picture, (0, 0), 2)).reasons] == [
+        "blurred"
+    ]
 
 
 def test_onnx_agrees_with_pytorch_both_ways(resumed):

@@ -26,11 +26,17 @@ class WholeTile(Match):
     def maps(self) -> Floats:
         # Under Python 3.11, `cached_property` would make all requests share one lock.
         if self._maps is None:
-            self._maps = self._paste()
+            # The backdrop and its seams set the size of the gains, so only their shape is kept:
+            # a map falls from the tile's own score to 0, or by 1 if the score is smaller.
+            gains, peaks = self._paste(), self.scores[:, None, None]
+            short = gains.max(axis=(1, 2), keepdims=True) - gains
+            self._maps = peaks - peaks.clip(min=1) * short / short.max(axis=(1, 2), keepdims=True).clip(
+                min=1e-9
+            )
         return self._maps
 
     def _paste(self) -> Floats:
-        """The rise in s when 2 × 2 cells are pasted on the backdrop, averaged over each cell's patches."""
+        """How much s gains, over the average patch, when a cell's patches are pasted on the backdrop."""
         backdrop, grid = _backdrop(self._network), self._grid
         lines = np.linspace(0, len(self._tile), grid + 1).round().astype(int)
         corners = list(product(range(grid - 1), repeat=2))
@@ -38,12 +44,13 @@ class WholeTile(Match):
         for picture, (row, column) in zip(pasted, corners, strict=True):
             patch = np.s_[lines[row] : lines[row + 2], lines[column] : lines[column + 2]]
             picture[patch] = self._tile[patch]
-        empty, *scores = self._network.run([backdrop, *pasted]).similarity
-        rises, counts = np.zeros((len(empty), grid, grid)), np.zeros((grid, grid))
-        for score, (row, column) in zip(scores, corners, strict=True):
-            rises[:, row : row + 2, column : column + 2] += (score - empty)[:, None, None]
+        scores = self._network.run(pasted).similarity.astype(np.float64)
+        totals, counts = np.zeros((len(self.scores), grid, grid)), np.zeros((grid, grid))
+        for lead, (row, column) in zip(scores - scores.mean(axis=0), corners, strict=True):
+            totals[:, row : row + 2, column : column + 2] += lead[:, None, None]
             counts[row : row + 2, column : column + 2] += 1
-        return rises / counts
+        # A corner lies in one patch only, so plain means would be most extreme there.
+        return np.asarray(totals / np.sqrt(counts))
 
     def scores_on(self, similarity: Floats) -> Floats:
         return similarity.astype(np.float64)

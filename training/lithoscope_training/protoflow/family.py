@@ -19,6 +19,7 @@ from lithoscope_training.protoflow.recipe import FlowRecipe
 from lithoscope_training.protoflow.trainer import FlowTrainer
 
 _CHECKED_TILES = 6
+_QUALITY_SIZE = 128  # blur that misleads a flow hardly shows in a tile as small as its own
 _LEVELS_APART = 2  # that ONNX and PyTorch may draw a pixel
 
 
@@ -54,7 +55,10 @@ class FlowFamily(Family[ProtoFlow]):
             prototypes.append(prototype_info(state, owner, number + 1))
             files[prototypes[-1].picture] = painter.mean(p)
         head = MixtureHead(scale=network.scale, weights=network.mixtures.log_weights.exp().flatten().tolist())
-        return Draft(files, head, prototypes, state.preprocessing, recipe.model_dump(mode="json"))
+        side = min(_QUALITY_SIZE, state.preprocessing.patch_size)
+        closer = {"quality_size": side if side > recipe.network.input_size else None}
+        preprocessing = state.preprocessing.model_copy(update=closer)
+        return Draft(files, head, prototypes, preprocessing, recipe.model_dump(mode="json"))
 
 
 @torch.no_grad()

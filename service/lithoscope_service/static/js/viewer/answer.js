@@ -43,7 +43,7 @@ function record(model) {
   const measured =
     right == null
       ? "This model's answers have not been measured on test images."
-      : `On test images, ${percent(right)} of this model's answers were right.`;
+      : `On test images, ${chance(right)} of this model's answers were right.`;
   const warned = model.warnings.length > 0 && ` Its card has ${count(model.warnings.length, "warning")}.`;
   return h("p.record", {}, measured, warned);
 }
