@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.chromium import await_pictures, serious_faults
-from browser.steps import answer, examine, file
+from browser.steps import examine, file
 from support.pictures import encode
 from support.server import TINY_FLOW, serving
 from support.toys import small_planted
@@ -35,12 +35,3 @@ def test_the_viewer_says_that_the_reference_is_generated(viewer):
     examine(viewer, file("red.png", encode(small_planted(np.random.default_rng(3), "red"), "PNG")))
     expect(viewer.locator("#evidence figcaption").last).to_contain_text("(generated)")
     expect(viewer.locator("#evidence .sentence")).to_contain_text("closest match to red reference")
-
-
-def test_a_nearly_perfect_record_is_not_rounded_to_certainty(page, client):
-    card = client.get("/model").json()
-    card["results"]["test"] = card["results"]["val"] | {"accuracy_when_ok": 0.998}
-    page.route("**/model", lambda route: route.fulfill(json=card))
-    page.goto(page.base)
-    examine(page, file("red.png", next(TINY_FLOW.parent.glob("data/red/*/private0.png")).read_bytes()))
-    expect(answer(page)).to_contain_text("On test images, >99% of")

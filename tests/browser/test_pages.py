@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.chromium import TABLET, await_pictures, serious_faults, watched
-from browser.steps import button
+from browser.steps import answer, button, examine
 from lithoscope.result import DEMO_NOTICE, DESCRIPTORS
 
 
@@ -97,3 +97,12 @@ def test_axe_can_fail(page):
     page.goto(page.base + "model")
     page.evaluate("document.querySelector('.brand img').removeAttribute('alt')")
     assert "image-alt" in [rule for rule, _ in serious_faults(page)]
+
+
+def test_a_nearly_perfect_record_is_not_rounded_to_certainty(page, client, jpeg):
+    card = client.get("/model").json() | {"demo": False}
+    card["results"]["test"] = card["results"]["val"] | {"accuracy_when_ok": 0.998}
+    page.route("**/model", lambda route: route.fulfill(json=card))
+    page.goto(page.base)
+    examine(page, jpeg)
+    expect(answer(page)).to_contain_text("On test images, >99% of")

@@ -56,6 +56,7 @@ def drawn(client, url):
 def test_the_similarities_give_the_logit_as_documented(flow):
     result, card = classify(flow, red(), descriptors="all"), flow.get("/model").json()
     scale, temperature = card["recipe"]["network"]["scale"], card["calibration"]["temperature"]
+    assert any("poor at rejecting" in warning for warning in card["warnings"])
     assert (card["family"], card["generated"]) == ("protoflow", True)
     assert np.median([entry["similarity"] for entry in result["prototypes"]]) == pytest.approx(0, abs=1e-4)
     for score in result["classes"]:

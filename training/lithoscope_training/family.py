@@ -39,6 +39,7 @@ class Draft(NamedTuple):
     preprocessing: Preprocessing
     recipe: dict[str, Any]
     origins: Sequence[Origin] = ()  # of prototypes that are places in training images, and so have neighbours
+    warnings: Sequence[str] = ()  # for the model card
 
 
 class Family(ABC, Generic[Model]):

@@ -58,7 +58,9 @@ def export_bundle(checkpoint: Checkpoint, dataset: Dataset, out: Path, *, source
     manifest = manifest.model_copy(update={"prototypes": prototypes, "calibration": calibration})
     results = {name: measure(images, manifest, familiarity) for name, images in held_out.items() if images}
     manifest = manifest.model_copy(update={"results": results})
-    manifest = manifest.model_copy(update={"warnings": dataset.warnings + _warnings(manifest)})
+    manifest = manifest.model_copy(
+        update={"warnings": [*dataset.warnings, *draft.warnings, *_warnings(manifest)]}
+    )
     return write_bundle(Bundle(manifest, files), out)
 
 

@@ -20,6 +20,10 @@ from lithoscope_training.protoflow.trainer import FlowTrainer
 
 _CHECKED_TILES = 6
 _QUALITY_SIZE = 128  # blur that misleads a flow hardly shows in a tile as small as its own
+_WARNING = (
+    "A ProtoFlow is poor at rejecting what it has never seen. It may answer `ok` for a picture that shows "
+    "none of its classes, or two of them."
+)
 _LEVELS_APART = 2  # that ONNX and PyTorch may draw a pixel
 
 
@@ -58,7 +62,9 @@ class FlowFamily(Family[ProtoFlow]):
         side = min(_QUALITY_SIZE, state.preprocessing.patch_size)
         closer = {"quality_size": side if side > recipe.network.input_size else None}
         preprocessing = state.preprocessing.model_copy(update=closer)
-        return Draft(files, head, prototypes, preprocessing, recipe.model_dump(mode="json"))
+        return Draft(
+            files, head, prototypes, preprocessing, recipe.model_dump(mode="json"), warnings=[_WARNING]
+        )
 
 
 @torch.no_grad()

@@ -140,7 +140,7 @@ class Step(nn.Module):
 class Encoded(NamedTuple):
     z: Tensor  # N × d
     log_det: Tensor  # N: ln |det ∂z/∂x|
-    hidden: list[Tensor]  # of each level's last coupling
+    hidden: list[list[Tensor]]  # by level and coupling
 
 
 class Flow(nn.Module):
@@ -169,13 +169,15 @@ class Flow(nn.Module):
         low, high = share.log(), (1 - share).log()
         x = low - high
         log_det = self.dimensions * log((1 - 2 * _MARGIN) / LEVELS) - (low + high).sum(dim=(1, 2, 3))
-        parts, seen = [], []
+        parts = []
+        seen: list[list[Tensor]] = []
         for level, (channels, _, _) in zip(self.levels, self._shapes, strict=True):
             x = functional.pixel_unshuffle(x, 2)
+            seen.append([])
             for step in level:
                 x, change, hidden = step(x, fit=fit)
                 log_det = log_det + change
-            seen.append(hidden)
+                seen[-1].append(hidden)
             parts.append(x[:, :channels].flatten(1))
             x = x[:, channels:]
         return Encoded(torch.cat(parts, dim=1), log_det, seen)

@@ -16,6 +16,9 @@ from lithoscope_training.protoflow.flow import LEVELS, Flow
 from lithoscope_training.protoflow.gaussians import Mixtures
 from lithoscope_training.protoflow.recipe import GRID, FlowNetworkRecipe
 
+_SEEN = 4  # of a level's last couplings give features
+_FLOOR = 0.05
+
 
 class ProtoFlow(nn.Module):
     """Calling it gives what the exported graph gives: see `lithoscope.families.protoflow`."""
@@ -30,7 +33,9 @@ class ProtoFlow(nn.Module):
         channels = 3 if recipe.colour else 1
         self.flow = Flow(channels, side, recipe.steps, recipe.widths, recipe.overview_width)
         self.mixtures = Mixtures(classes, recipe.prototypes_per_class, self.flow.dimensions)
-        self.stone = StoneHead(sum(recipe.widths))
+        self.stone = StoneHead(
+            sum(min(n, _SEEN) * w for n, w in zip(recipe.steps, recipe.widths, strict=True))
+        )
         # Training spreads each pixel over its level with new noise. Without any, a flat area would be
         # unlike all that the flow has seen, so serving adds this one draw, and its answers repeat.
         self.register_buffer("noise", torch.rand(channels, side, side))
@@ -78,6 +83,11 @@ class Inverse(nn.Module):
         return values.clamp(0, LEVELS - 1).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).to(torch.uint8)
 
 
-def _on_grid(hidden: list[Tensor]) -> Tensor:
-    pooled = [functional.avg_pool2d(maps.float(), max(1, maps.shape[2] // GRID)) for maps in hidden]
-    return torch.cat([functional.interpolate(maps, (GRID, GRID), mode="bilinear") for maps in pooled], dim=1)
+def _on_grid(hidden: list[list[Tensor]]) -> Tensor:
+    """Each cell's features, as logarithms: a few strong responses must not set what is familiar."""
+    levels = []
+    for layers in hidden:
+        step = max(1, layers[0].shape[2] // GRID)
+        pooled = torch.cat([functional.avg_pool2d(maps, step) for maps in layers[-_SEEN:]], dim=1)
+        levels.append(functional.interpolate(pooled, (GRID, GRID), mode="bilinear"))
+    return (torch.cat(levels, dim=1) / _FLOOR).log1p()
