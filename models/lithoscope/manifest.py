@@ -34,7 +34,10 @@ class Preprocessing(_Part):
         default=None, gt=0, description="Diameter of the views that the patches were cut from, if known."
     )
     quality_size: int | None = Field(
-        default=None, gt=0, description="Side at which a tile's quality is measured, if not `input_size`."
+        default=None,
+        gt=0,
+        exclude_if=lambda side: side is None,
+        description="Side at which a tile's quality is measured, if not `input_size`.",
     )
     finds_stone: bool = Field(default=False, description="Whether masks taught it stone from background.")
     mean: tuple[float, float, float]

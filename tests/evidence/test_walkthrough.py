@@ -100,8 +100,8 @@ def test_the_latent_space_has_each_images_cell_that_is_nearest_to_a_prototype(ho
         look = engine.look(planted(rng, COLOURS[sample.label]))
         latent(sample, look, engine.explain(look, descriptors="none", overlays="none"))
         (reading,), (tile,) = look.assessment.used, look.layout.tiles
-        every = engine.network.embed([tile.pixels])[0][:, reading.cells].T
-        cells.append(every[cdist(every, engine.network.prototypes).min(axis=1).argmin()])
+        every = engine.network.analyse("cells", [tile.pixels])[0][:, reading.cells].T
+        cells.append(every[cdist(every, engine.network.constant("prototypes")).min(axis=1).argmin()])
     between = cdist(cells[:4], cells[4:]).mean()
     assert latent.summary()["distances"]["cells"]["between"] == pytest.approx(between)
 

@@ -80,7 +80,8 @@ def test_onnx_agrees_with_pytorch_both_ways(resumed):
         load_engine(resumed, "cpu"),
         FAMILIES["protoflow"].load(load_checkpoint(run_folder(resumed))),
     )
-    tiles = [engine.look(planted(np.random.default_rng(n), "red")).layout.tiles[0].pixels for n in range(3)]
+    looks = [engine.look(planted(np.random.default_rng(n), "red")) for n in range(3)]
+    tiles = [look.layout.tiles[0].pixels for look in looks]
     with torch.no_grad():
         expected = dict(zip(network.OUTPUTS, network(torch.from_numpy(np.stack(tiles))), strict=True))
         z, log_det, _ = network.flow(network.values(torch.from_numpy(np.stack(tiles))))
@@ -91,7 +92,7 @@ def test_onnx_agrees_with_pytorch_both_ways(resumed):
     assert expected[BITS].numpy() == pytest.approx(-mean_density / (768 * np.log(2)), abs=1e-4)
 
     # The served logits are the classes' log-densities, but for one offset and the two scales.
-    logits = {score.label: score.logit for score in engine.look(tiles[0]).assessment.answer.classes}
+    logits = {score.label: score.logit for score in looks[0].assessment.answer.classes}
     lead = (logits["blue"] - logits["red"]) * network.scale * engine.manifest.calibration.temperature
     assert lead == pytest.approx(densities[0, 0] - densities[0, 1], abs=0.1)
 

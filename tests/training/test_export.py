@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import lithoscope
-from lithoscope.assessment import mean_scores
 from lithoscope.bundle import read_bundle
 from lithoscope.classifier import load_engine
 from lithoscope.descriptors import local_descriptors
@@ -115,7 +114,7 @@ def test_global_descriptors_are_the_score_weighted_mean_of_the_local_ones(datase
     scores, local = [], []
     for sample in take_turns(dataset.split("train"))[:24]:
         look = engine.look(pixels(sample))
-        scores.append(mean_scores(look.assessment.readings)[0])
+        scores.append(np.mean([one.scores[0] for one in look.assessment.readings]))
         tile, reading = look.layout.tiles[0].pixels, look.assessment.readings[0]
         local.append(local_descriptors(tile, reading, engine.network, engine.manifest.perturbations)[0])
     stored = list(dict(engine.manifest.prototypes[0].descriptors).values())

@@ -24,6 +24,7 @@ export function comparison(entry, shot, model, missing = "") {
   ].filter(Boolean);
   const region = cutOut(shot.bitmap, contextOf(entry.box, shot.result, shot.field), SIDE, "This region");
   const reference = referenceName(entry, model);
+  const alt = model.generated ? "The generated reference" : "The reference case";
   const fact = (name, value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
   return h(
     "div.comparison",
@@ -33,7 +34,7 @@ export function comparison(entry, shot, model, missing = "") {
       "div.pair",
       {},
       h("figure", {}, h("span.picture", {}, region), h("figcaption", {}, "This region")),
-      h("figure", {}, picture(entry.image_url, "The reference"), h("figcaption", {}, reference)),
+      h("figure", {}, picture(entry.image_url, alt), h("figcaption", {}, reference)),
     ),
     h(
       "dl.facts",
