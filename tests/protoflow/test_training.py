@@ -11,12 +11,13 @@ from PIL import Image
 import lithoscope
 from lithoscope.bundle import read_bundle
 from lithoscope.classifier import load_engine
-from lithoscope.runtime import BITS, Decoder, Maps
+from lithoscope.runtime import BACKDROP, BITS, Decoder, Maps, Network
 from lithoscope_training.checkpoint import LAST, load_checkpoint
 from lithoscope_training.data.dataset import load_dataset
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.export.graph import check_agreement
+from lithoscope_training.export.graph import check_agreement, tiles_to_onnx
 from lithoscope_training.families import FAMILIES
+from lithoscope_training.protoflow.network import ProtoFlow
 from lithoscope_training.recipe_files import load_recipe
 from lithoscope_training.run import fit, run_folder, train
 from support.needs import ROOT
@@ -105,6 +106,14 @@ def test_onnx_agrees_with_pytorch_both_ways(resumed):
     network.mixtures.means.data[0] += 0.3
     with pytest.raises(TrainingError, match="disagree on similarity"):
         check_agreement(network, engine.network, tiles)
+
+
+def test_a_flow_exports_at_the_full_sized_input():
+    network = ProtoFlow(flow_recipe(network={"input_size": 64, "steps": [1, 1]}).network, 2).eval()
+    network.flow.solve()
+    exported = Network(tiles_to_onnx(network, 64), "cpu")
+    check_agreement(network, exported, [planted(np.random.default_rng(0), "red")])
+    assert exported.constant(BACKDROP).shape == (64, 64, 3)
 
 
 def test_the_bundle_holds_no_crop_and_no_name(resumed):

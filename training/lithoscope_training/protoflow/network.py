@@ -25,7 +25,7 @@ class ProtoFlow(nn.Module):
 
     OUTPUTS = (*Maps._fields, BITS, BACKDROP)
     noise: Tensor
-    backdrop: Tensor
+    mean_tile: Tensor  # not named as its output is: ONNX would have two values of one name
 
     def __init__(self, recipe: FlowNetworkRecipe, classes: int) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class ProtoFlow(nn.Module):
         # Training spreads each pixel over its level with new noise. Without any, a flat area would be
         # unlike all that the flow has seen, so serving adds this one draw, and its answers repeat.
         self.register_buffer("noise", torch.rand(channels, side, side))
-        self.register_buffer("backdrop", torch.zeros(side, side, 3, dtype=torch.uint8))
+        self.register_buffer("mean_tile", torch.zeros(side, side, 3, dtype=torch.uint8))
 
     def values(self, pixels: Tensor, *, fresh_noise: bool = False) -> Tensor:
         """N × S × S × 3 bytes as the flow takes them."""
@@ -66,7 +66,7 @@ class ProtoFlow(nn.Module):
             features,
             self.stone(features.permute(0, 2, 3, 1)),
             self.bits(joint.logsumexp(dim=1) - log(classes) + log_det),
-            self.backdrop.clone(),
+            self.mean_tile.clone(),
         )
 
 

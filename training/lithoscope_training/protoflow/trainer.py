@@ -66,7 +66,7 @@ class FlowTrainer:
     def _start(self, rng: Generator) -> None:
         network, tiles = self._network, self._tiles
         total = sum(tiles.pixels.read(part).sum(axis=0) for part in batches(tiles.train, _BATCH))
-        network.backdrop.copy_(torch.tensor(total / len(tiles.train)).round())
+        network.mean_tile.copy_(torch.tensor(total / len(tiles.train)).round())
         network.flow(self._values(tiles.pixels.read(rng.permutation(tiles.train)[: 2 * _BATCH])), fit=True)
         for label in range(len(self._state.classes)):
             own = rng.permutation(tiles.train[tiles.labels[tiles.train] == label])[:_START_TILES]
