@@ -11,10 +11,10 @@ from lithoscope.drawing.sheet import draw_sheet
 from lithoscope.explanation import Detail, explain
 from lithoscope.familiarity import Familiarity
 from lithoscope.geometry import Box, whole
-from lithoscope.observation import observe
+from lithoscope.observation import Reading, observe
 from lithoscope.result import Answer, Result
 from lithoscope.runtime import Device, Network
-from lithoscope.tiling import InputKind, Layout, lay_tiles
+from lithoscope.tiling import InputKind, Layout, Tile, lay_tiles
 from lithoscope.view import View
 
 
@@ -25,6 +25,12 @@ class Look:
     frame: Pixels
     layout: Layout
     assessment: Assessment
+
+    @property
+    def used(self) -> list[tuple[Tile, Reading]]:
+        """The tiles that count, with their readings."""
+        parts = zip(self.layout.tiles, self.assessment.readings, self.assessment.faults, strict=True)
+        return [(tile, reading) for tile, reading, fault in parts if not fault]
 
 
 class Engine:

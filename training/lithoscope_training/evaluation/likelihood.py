@@ -16,8 +16,7 @@ class Likelihood:
         self._bits: list[float] = []
 
     def __call__(self, sample: Sample, look: Look, result: Result) -> None:
-        tiles = zip(look.layout.tiles, look.assessment.faults, strict=True)
-        bits = self._network.analyse(BITS, [tile.pixels for tile, fault in tiles if not fault])
+        bits = self._network.analyse(BITS, [tile.pixels for tile, _ in look.used])
         if bits is not None:
             self._samples.append(sample)
             self._bits.append(float(bits.mean()))

@@ -76,10 +76,8 @@ def score_drop(engine: Engine, look: Look, p: int, box: Box) -> float:
     frame[top:bottom, left:right] = np.rint(255 * np.array(preprocessing.mean))
     touched = [
         (replace(tile, pixels=look.layout.view.cut(frame, tile.box, preprocessing.input_size)[0]), reading)
-        for tile, reading, fault in zip(
-            look.layout.tiles, assessment.readings, assessment.faults, strict=True
-        )
-        if not fault and intersect(tile.box, box)
+        for tile, reading in look.used
+        if intersect(tile.box, box)
     ]
     after = observe([tile for tile, _ in touched], engine.network, engine.manifest) if touched else []
     fall = sum(reading.scores[p] for _, reading in touched) - sum(reading.scores[p] for reading in after)

@@ -30,12 +30,9 @@ class Relevance:
         self._leads: list[Mask] = []  # likewise: whether its class then leads
 
     def __call__(self, sample: Sample, look: Look, result: Result) -> None:
-        manifest, network, assessment = self._engine.manifest, self._engine.network, look.assessment
+        manifest, network = self._engine.manifest, self._engine.network
         p = [entry.id for entry in manifest.prototypes].index(result.prototypes[0].id)
-        parts = zip(look.layout.tiles, assessment.readings, assessment.faults, strict=True)
-        tile, reading = max(
-            ((t, r) for t, r, fault in parts if not fault), key=lambda pair: pair[1].scores[p]
-        )
+        tile, reading = max(look.used, key=lambda pair: pair[1].scores[p])
         rng, own = np.random.default_rng(int(sample.digest, 16)), reading.similarity[p]
         maps = [own, *(random_map(own, reading.cells, rng) for _ in range(RANDOM_MAPS))]
         masks = [top_pixels(one, reading.cells, share, len(tile.pixels)) for share in SHARES for one in maps]

@@ -28,7 +28,7 @@ def loss_terms(
     z, log_det, _ = network.flow(values)
     by_class = mixtures.by_class(mixtures(z))
     bits = network.bits(by_class + log_det[:, None])
-    # Left to the likelihood, one prototype takes its whole class and the rest drift into noise.
+    # Left to the likelihood, a prototype that wins no tile learns nothing from the images.
     # This term moves no picture's z: it only makes each prototype fit an even share of its class.
     own = mixtures(z[:count].detach())[torch.arange(count), labels]
     shared = torch.from_numpy(share_out(own.detach().cpu().numpy(), labels.cpu().numpy(), rng)).to(z.device)
