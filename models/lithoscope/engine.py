@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lithoscope.bundle.folder import DECODER, GRAPH, OOD_DETECTOR, Bundle
+from lithoscope.bundle.folder import DECODER, GRAPH, OOD_DETECTOR, PREFILTER, Bundle
+from lithoscope.bundle.prefilter import Prefilter
 from lithoscope.bundle.session import Device, Network
 from lithoscope.drawing.canvas import to_png
 from lithoscope.drawing.generated import PrototypeRenderer
@@ -53,6 +54,7 @@ class Engine:
         self.family = family_of(bundle.manifest)
         self.network = Network(bundle.files[GRAPH], device)
         self.ood = OodDetector.from_json(bundle.files[OOD_DETECTOR])
+        self.prefilter = Prefilter.from_json(bundle.files[PREFILTER]) if PREFILTER in bundle.files else None
         self._references = References(bundle, self.network) if self.manifest.cues else None
         decoder = bundle.files.get(DECODER)
         self.renderer = PrototypeRenderer(decoder, demo=self.manifest.demo) if decoder else None
@@ -60,7 +62,8 @@ class Engine:
     def analyse(self, frame: Pixels, *, roi: Box | None = None, kind: InputKind = "auto") -> FrameAnalysis:
         with self.stage("look"):
             layout = lay_tiles(frame, self.manifest.preprocessing, roi=roi, kind=kind)
-            outputs = run_tiles(layout.tiles, self.network, self.manifest)
+            # Where a user has pointed, no cell is left out.
+            outputs = run_tiles(layout.tiles, self.network, self.manifest, None if roi else self.prefilter)
             assessment = assess(outputs, layout.lattice, whole(frame), layout.focus, self.manifest, self.ood)
             if roi is not None:
                 assessment = replace(assessment, answer=advise_on_region(assessment.answer))

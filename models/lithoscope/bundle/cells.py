@@ -6,20 +6,20 @@ is therefore taken here.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from lithoscope.image.arrays import FloatArray, Pixels
 
 
-def distinct_cells(tiles: Sequence[Pixels], side: int) -> tuple[list[Pixels], FloatArray]:
+def distinct_cells(tiles: Sequence[Pixels], side: int) -> tuple[Pixels, FloatArray]:
     """The different cells of N tiles, and N × g × g indices that put them back."""
     grid = len(tiles[0]) // side
     cells = np.stack(tiles).reshape(-1, side, grid, side * 3).swapaxes(1, 2).reshape(-1, side, side, 3)
     numbers: dict[bytes, int] = {}
     places = np.array([numbers.setdefault(cell.tobytes(), len(numbers)) for cell in cells])
-    return list(cells[np.unique(places, return_index=True)[1]]), places.reshape(-1, grid, grid)
+    return cells[np.unique(places, return_index=True)[1]], places.reshape(-1, grid, grid)
 
 
 def as_maps(values: FloatArray, places: FloatArray) -> FloatArray:
@@ -33,8 +33,15 @@ def stone_logits(hidden: FloatArray, weights: FloatArray) -> FloatArray:
     `hidden` is N × 2H × g × g: what each cell adds to its own H units, and then to those of the 3 × 3 cells
     around it, as a part of their mean. `weights` has H values and the bias.
     """
-    own, shared = np.split(hidden, 2, axis=1)
-    near = sliding_window_view(np.pad(np.eye(hidden.shape[-1], dtype=np.float32), ((1, 1), (0, 0))), 3, 0)
-    mean = near.sum(axis=-1) / near.sum(axis=(1, 2))[:, None]  # g × g: along one axis
-    units = np.maximum(own + mean @ shared @ mean.T, 0)
-    return np.asarray(np.moveaxis(units, 1, -1) @ weights[:-1] + weights[-1])
+    count, _, grid, _ = hidden.shape
+    own, shared = np.split(np.moveaxis(hidden, 1, -1).reshape(count, grid**2, -1), 2, axis=-1)
+    units = np.maximum(own + _neighbourhood_means(grid) @ shared, 0)
+    return np.reshape(units @ weights[:-1] + weights[-1], (count, grid, grid))
+
+
+@cache
+def _neighbourhood_means(grid: int) -> FloatArray:
+    """g² × g²."""
+    near = np.abs(np.subtract.outer(range(grid), range(grid))) <= 1
+    along = near / near.sum(axis=1, keepdims=True)
+    return np.kron(along, along).astype(np.float32)

@@ -12,6 +12,7 @@ import numpy as np
 
 from lithoscope.bundle.batching import Batcher
 from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
+from lithoscope.bundle.prefilter import Prefilter, block_features
 from lithoscope.errors import BundleError, DeviceError
 from lithoscope.image.arrays import FloatArray, Pixels
 
@@ -22,7 +23,7 @@ INPUT = "pixels"
 DECODER_INPUTS = ("blends", "noise")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _BATCH = 5  # bounds the memory that a session keeps; larger batches are no faster on a CPU
-_BATCH_PIXELS = 96 * 32**2  # small tiles go in larger batches
+_BATCH_PIXELS = 48 * 32**2  # small tiles go in larger batches
 _GPU_BATCH_PIXELS = 256 * 32**2  # an estimate: `make test-gpu` times other sizes beside it
 _GPU_BATCH_ROWS = 8, 256  # the least and the most
 _CUDA_OPTIONS = {
@@ -30,7 +31,7 @@ _CUDA_OPTIONS = {
     "use_tf32": "0",  # TF32 keeps 10 bits of mantissa, and a bundle's thresholds were fitted with 23
 }
 _MOST_THREADS = 16
-_LEAST_CELLS = 8  # that are worth a thread
+_LEAST_CELLS = 4  # that are worth a thread
 _WARNING, _FATAL = 2, 4
 _CUDA_NEEDS = (
     "It needs an NVIDIA GPU with its driver, and the libraries of Lithoscope's `cuda` extra. "
@@ -114,6 +115,24 @@ class Network:
             stone = stone_logits(stone, weights)
         return Maps(similarity, features, stone)
 
+    def run_filtered(self, tiles: Sequence[Pixels], prefilter: Prefilter | None) -> Maps:
+        """Like `run`, but the cells that `prefilter` rules out are not stone, and their other maps are 0."""
+        if prefilter is None or len(tiles) == 1 or (weights := self.constant(STONE_WEIGHTS)) is None:
+            return self.run(tiles)
+        cells, places = distinct_cells(tiles, self.shape[0])
+        kept, context = prefilter(block_features(cells))
+        kept[0] |= not kept.any()  # the outputs' sizes are known only from a pass
+        found = self.run_cells(cells[kept])
+        similarity, features, hidden = (np.zeros((len(cells), part.shape[1]), part.dtype) for part in found)
+        hidden[:, -context.shape[1] :] = context
+        similarity[kept], features[kept], hidden[kept] = found
+        stone = np.where(kept[places], stone_logits(as_maps(hidden, places), weights), -np.inf)
+        return Maps(as_maps(similarity, places), as_maps(features, places), stone)
+
+    def run_cells(self, cells: Pixels) -> Maps:
+        """One row for each cell, from a graph that takes single cells. `stone` is the hidden layer."""
+        return Maps(*self._fetch(Maps._fields, cells))
+
     def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
         """An output beyond `Maps`, or None if this graph does not have it."""
         return self._tile_outputs([name], tiles)[0] if self._has(name) else None
@@ -134,13 +153,13 @@ class Network:
         cells, places = distinct_cells(tiles, self.shape[0])
         return [as_maps(values, places) for values in self._fetch(names, cells)]
 
-    def _fetch(self, names: Sequence[str], tiles: Sequence[Pixels]) -> list[FloatArray]:
+    def _fetch(self, names: Sequence[str], tiles: Sequence[Pixels] | Pixels) -> list[FloatArray]:
         if shared := self._batcher:
             batcher = shared if names == Maps._fields else self._new_batcher(names, shared.size)
-            return batcher.run(np.stack(tiles))
+            return batcher.run(np.asarray(tiles))
         batch = max(_BATCH, _BATCH_PIXELS // len(tiles[0]) ** 2)
         threads = int(np.clip(len(tiles) // _LEAST_CELLS, 1, self._threads))
-        parts = np.array_split(np.stack(tiles), threads * ceil(len(tiles) / batch / threads))
+        parts = np.array_split(np.asarray(tiles), threads * ceil(len(tiles) / batch / threads))
         with ThreadPoolExecutor(threads) as pool:
             each = pool.map if threads > 1 else map
             batches = list(each(lambda part: self._session.run(names, {INPUT: part}), parts))

@@ -46,11 +46,13 @@ def appearance(picture: Pixels) -> Appearance:
     """Of a square picture."""
     picture = _without_surround(resize(picture, SIDE, SIDE))
     lab = cv2.cvtColor(picture.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-    lightness, a, b = lab.mean(axis=(0, 1)).tolist()
+    lightness, a, b = cv2.mean(lab)[:3]
     (hue, saturation, _), value = mean_colour(picture), float(value_of(picture).mean()) / 2.55
     (roughness, surfaces), chroma = surface_names(lab[..., 0]), float(np.hypot(a, b))
     # The mean of a light half and a dark half has a tone that neither has.
-    low, high = np.quantile([lab[..., 0], np.hypot(lab[..., 1], lab[..., 2])], (0.25, 0.75), axis=(1, 2))
+    each_lightness, each_a, each_b = cv2.split(lab)
+    ordered = np.sort([each_lightness.ravel(), cv2.magnitude(each_a, each_b).ravel()])
+    low, high = ordered[:, SIDE**2 // 4], ordered[:, -(SIDE**2) // 4]
     tones = {
         "dark": lightness < 30 and value < 41 and high[0] < 38,
         "pale": lightness > 74 and chroma < 24 and low[0] > 68,

@@ -47,7 +47,7 @@ def name_shares(picture: Pixels) -> FloatArray:
     small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
     hsv = cv2.cvtColor(small, cv2.COLOR_RGB2HSV).reshape(-1, 3).T
     above = hsv - _RANGES[:, :, 0]
-    above[:, 0] %= 360
+    above[:, 0] += 360 * (above[:, 0] < 0)
     return np.asarray(
         ((above >= 0) & (above <= _RANGES[:, :, 1] - _RANGES[:, :, 0])).all(axis=1).mean(axis=1)
     )

@@ -4,7 +4,7 @@ A difference that is small beside the variation within the classes is shrunk, si
 """
 
 from collections.abc import Sequence
-from math import pi, remainder, sqrt, tau
+from math import degrees, exp, pi, remainder, sqrt, tau
 from statistics import median
 from typing import NamedTuple
 
@@ -12,8 +12,17 @@ import cv2
 import numpy as np
 
 from lithoscope.bundle.manifest import ClassCues, Spread
-from lithoscope.explain.cues import BLACK, EVENNESS, Cues, mean_colour, split_bands, strengths, value_of
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.explain.cues import (
+    BLACK,
+    EVENNESS,
+    Cues,
+    SplitTile,
+    mean_colour,
+    split_bands,
+    strengths,
+    value_of,
+)
+from lithoscope.image.arrays import FloatArray, Mask, Pixels, mean_over
 
 GREY = 0.1  # below this saturation, a hue counts for less
 _HALF_SHRUNK = 0.5  # Cohen's d at which half of a difference is kept
@@ -92,62 +101,63 @@ def _shrunk(gap: float, effect: float) -> float:
     return gap * effect**2 / (effect**2 + _HALF_SHRUNK**2)
 
 
-def move_cues(tile: Pixels, cells: Mask, change: Contrast, sample: FloatArray) -> list[Pixels]:
+def move_cues(tile: SplitTile, change: Contrast, sample: FloatArray) -> list[Pixels]:
     """Four copies of the tile, in the order of `DESCRIPTORS`.
 
-    `cells` marks the pixels that count, and `sample` has the rival's bands of detail at the tile's size.
+    `sample` has the rival's bands of detail at the tile's size.
     """
-    colours = tile.astype(np.float32)
-    value = value_of(colours)
-    brighter = (value + BLACK) * np.exp(change.intensity) - BLACK
+    colours, value = tile.pixels.astype(np.float32), tile.value
+    brighter = (value + BLACK) * exp(change.intensity) - BLACK
     return [
         _with_value(_turn_hue(colours, change.hue), value),
-        _with_value(_saturate(colours, value, cells, change), value),
+        _with_value(_saturate(colours, value, tile.counted, change), value),
         _with_value(colours, brighter),
-        move_texture(tile, cells, change.bands, change.swap, sample, change.evener),
+        move_texture(tile, change.bands, change.swap, sample, change.evener),
     ]
 
 
 def _with_value(colours: FloatArray, value: FloatArray) -> Pixels:
     """Each pixel keeps its hue and saturation, and black stays black."""
     gain = value.clip(0, 255) / value_of(colours).clip(min=1e-3)
-    return np.asarray(np.rint(colours * gain[..., None]).clip(0, 255).astype(np.uint8))
+    return cv2.multiply(colours, cv2.merge([gain] * 3), dtype=cv2.CV_8U)
 
 
 def _turn_hue(colours: FloatArray, angle: float) -> FloatArray:
     hsv = cv2.cvtColor(colours, cv2.COLOR_RGB2HSV)
-    hsv[..., 0] = (hsv[..., 0] + np.degrees(angle)) % 360
+    turned = hsv[..., 0] + degrees(angle) % 360
+    hsv[..., 0] = np.where(turned < 360, turned, turned - 360)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
 
 
 def _saturate(colours: FloatArray, value: FloatArray, cells: Mask, change: Contrast) -> FloatArray:
-    white = value[..., None]
+    white = cv2.merge([value] * 3)
     if change.saturation <= 0:
         return np.asarray(white + change.greyer * (colours - white), np.float32)
     # Scaling would amplify the noise of a grey picture, so a tint is added.
     hue, saturation, _ = mean_colour(colours, cells)
     tint = np.degrees(hue if saturation > GREY / 4 else change.rival_hue) % 360
     pure = cv2.cvtColor(np.array([[[tint, 1, 1]]], np.float32), cv2.COLOR_HSV2RGB)
-    return np.asarray(colours - min(change.saturation, 1 - saturation) * white * (1 - pure)).clip(min=0)
+    return np.asarray(
+        colours - min(change.saturation, 1 - saturation) * cv2.transform(white, np.diag(1 - pure.ravel()))
+    ).clip(min=0)
 
 
 def move_texture(
-    tile: Pixels, cells: Mask, gains: FloatArray, swap: float, sample: FloatArray, evener: float = 0
+    tile: SplitTile, gains: FloatArray, swap: float, sample: FloatArray, evener: float = 0
 ) -> Pixels:
     """The bands' `gains`, as logarithms, move strength and scale. The `swap` for the sample moves shape.
 
     The sample is as strong as the detail that it replaces, except that `evener` fills the pattern's gaps.
     """
-    shading, bands = split_bands(tile)
-    before = strengths(bands, cells)
+    bands, before, cells = tile.bands, tile.strengths, tile.counted
     if swap:
         local = np.sqrt((1 - evener) * _local_strengths(bands) ** 2 + evener * before[:, None, None] ** 2)
         theirs = sample * local / strengths(sample, cells)[:, None, None]
         bands = sqrt(1 - swap**2) * bands + swap * theirs
     gains = np.exp(gains).clip(1 / _MOST_GAIN, _MOST_GAIN) * before / strengths(bands, cells)
-    moved = np.exp(shading + (gains[:, None, None] * bands).sum(axis=0))
-    moved *= (value_of(tile)[cells].mean() + BLACK) / moved[cells].mean()
-    return _with_value(tile, moved - BLACK)
+    moved = np.exp(tile.shading + np.einsum("b,byx->yx", gains.astype(np.float32), bands))
+    moved *= (mean_over(tile.value, cells) + BLACK) / mean_over(moved, cells)
+    return _with_value(tile.pixels, moved - BLACK)
 
 
 def _local_strengths(bands: FloatArray) -> FloatArray:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.frame.field_of_view import strongest_channel
+from lithoscope.image.arrays import FloatArray, Mask, Pixels, mean_over
+from lithoscope.image.geometry import spread
 
 BLURS = (0.8, 1.6, 3.2, 6.4, 12.8)  # in pixels of a tile; a band of detail lies between two blurs
 BLACK = 8.0  # added to V before its logarithm, so that noise in the dark is not taken for texture
@@ -27,11 +29,24 @@ class Cues(NamedTuple):
     shape: FloatArray  # what tells dots, streaks and noise of one spectrum apart
 
 
+class SplitTile:
+    """A tile with its shading and its bands of detail. `cells` marks the cells, or pixels, that count."""
+
+    def __init__(self, pixels: Pixels, cells: Mask) -> None:
+        self.pixels, self.counted, self.value = pixels, spread(cells, len(pixels)), value_of(pixels)
+        self.shading, self.bands = split_bands(pixels)
+        self.strengths = strengths(self.bands, self.counted)
+
+    def cues(self, region: Mask) -> Cues:
+        """Without the shape, which takes longest. Colour is measured in `region`; texture needs more."""
+        return Cues(*mean_colour(self.pixels, region), np.log(self.strengths), np.empty(0))
+
+
 def measure_cues(tile: Pixels, cells: Mask, region: Mask) -> Cues:
-    """Colour is measured in `region`. Texture needs more pixels, and takes those of `cells`."""
-    bands = split_bands(tile)[1]
-    shape = [_shape(bands[part].sum(axis=0), cells, BLURS[part.stop]) for part in _SHAPE_BANDS]
-    return Cues(*mean_colour(tile, region), np.log(strengths(bands, cells)), np.concatenate(shape))
+    """With the shape."""
+    split = SplitTile(tile, cells)
+    shape = [_shape(split.bands[part].sum(axis=0), split.counted, BLURS[part.stop]) for part in _SHAPE_BANDS]
+    return split.cues(region)._replace(shape=np.concatenate(shape))
 
 
 def mean_colour(picture: Pixels, region: Mask | None = None) -> tuple[float, float, float]:
@@ -43,22 +58,24 @@ def mean_colour(picture: Pixels, region: Mask | None = None) -> tuple[float, flo
 
 def value_of(picture: FloatArray) -> FloatArray:
     """HSV's V."""
-    return np.asarray(np.maximum.reduce(cv2.split(picture)), np.float32)
+    return np.asarray(strongest_channel(picture), np.float32)
 
 
 def split_bands(picture: Pixels) -> tuple[FloatArray, FloatArray]:
     """The shading of ln V, and its bands of detail. Together they add up to it."""
     value = value_of(picture)
     levels = [np.log(value + BLACK)]
-    if (lit := value > 0).any():  # the edge of the field of view is no texture
-        levels[0][~lit] = levels[0][lit].mean()
+    if (lit := value > 0).any() and not lit.all():  # the edge of the field of view is no texture
+        levels[0][~lit] = mean_over(levels[0], lit)
     levels += [cv2.GaussianBlur(levels[0], (0, 0), blur) for blur in BLURS]
     return levels[-1], np.stack([finer - coarser for finer, coarser in pairwise(levels)])
 
 
 def strengths(bands: FloatArray, cells: Mask) -> FloatArray:
-    squares = [cv2.mean(band * band, cells.view(np.uint8))[0] for band in bands]
-    return np.asarray(np.hypot(np.sqrt(squares), _FAINTEST), bands.dtype)
+    squares = [cv2.norm(band, cv2.NORM_L2SQR, cells.view(np.uint8)) for band in bands]
+    return np.asarray(
+        np.sqrt(np.divide(squares, max(1, np.count_nonzero(cells))) + _FAINTEST**2), bands.dtype
+    )
 
 
 def structure(detail: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -2,6 +2,7 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Literal
 from urllib.parse import quote
 
@@ -10,9 +11,9 @@ import numpy as np
 from lithoscope.bundle.manifest import Manifest, PrototypeInfo
 from lithoscope.bundle.session import Network
 from lithoscope.drawing.overlay import overlay_pngs
-from lithoscope.explain.appearance import SIDE, appearance
+from lithoscope.explain.appearance import SIDE, Appearance, appearance
 from lithoscope.explain.boxes import evidence_box, peak_box
-from lithoscope.explain.cues import measure_cues
+from lithoscope.explain.cues import SplitTile
 from lithoscope.explain.descriptors import agreement, describe, local_descriptors, named
 from lithoscope.explain.marks import with_marks
 from lithoscope.explain.references import References
@@ -23,7 +24,7 @@ from lithoscope.frame.field_of_view import corners, polygon_mask
 from lithoscope.frame.inference import merge_maps
 from lithoscope.frame.tiling import Layout
 from lithoscope.image.arrays import FloatArray, Pixels
-from lithoscope.image.geometry import clip, spread, whole
+from lithoscope.image.geometry import Box, clip, whole
 from lithoscope.result import DescriptorPair, Descriptors, Evidence, Heatmap, ImageSize, Result, TileReport
 
 Detail = Literal["top", "all", "none"]
@@ -52,6 +53,7 @@ class Explanation:
         self._tiles = [tile for tile, fault in zip(layout.tiles, assessment.faults, strict=True) if not fault]
         self._outputs, self._ranking = assessment.used, [score.label for score in assessment.answer.classes]
         self._index = {prototype.id: p for p, prototype in enumerate(manifest.prototypes)}
+        self._regions: dict[Box, Appearance] = {}
         self._best = self._best_tiles() if self._outputs else []
 
     def result(self, descriptors: Detail, overlays: Detail) -> Result:
@@ -73,11 +75,20 @@ class Explanation:
         return result.model_copy(update={"prototypes": evidence})
 
     def _best_tiles(self) -> list[int]:
-        """Each prototype's best tile: the one with its heatmap's peak, or else with its highest score."""
+        """For each prototype, the tile with its highest score. With references, it must hold the peak."""
+        scores = np.array([output.scores for output in self._outputs])
         if self._references:
-            peaks = [output.similarity[:, output.cells].max(axis=1) for output in self._outputs]
-            return list(np.argmax(peaks, axis=0))
-        return list(np.argmax([output.scores for output in self._outputs], axis=0))
+            columns = self._layout.lattice.columns
+            rows, columns = np.divmod(np.nanargmax(self._maps.reshape(len(self._maps), -1), axis=1), columns)
+            for t, output in enumerate(self._outputs):
+                down, across = np.nonzero(output.cells)
+                holds = (down + output.row == rows[:, None]) & (across + output.column == columns[:, None])
+                scores[t, ~holds.any(axis=1)] = -np.inf
+        return list(scores.argmax(axis=0))
+
+    @cached_property
+    def _maps(self) -> FloatArray:
+        return merge_maps(self._outputs, self._layout.lattice)
 
     def _locate(self) -> list[Evidence]:
         """The largest contribution first, without local descriptors or overlays."""
@@ -88,7 +99,7 @@ class Explanation:
             scores.mean(axis=0),
             family_of(manifest).contributions(scores).mean(axis=0),
         )
-        to_leader, maps = contributions[labels.index(self._ranking[0])], merge_maps(self._outputs, lattice)
+        to_leader, maps = contributions[labels.index(self._ranking[0])], self._maps
         maps_box = clip(lattice.box(0, 0, lattice.rows, lattice.columns), bounds)
         evidence = []
         for p in np.lexsort((-similarity, -to_leader)).tolist():
@@ -142,36 +153,40 @@ class Explanation:
     def _describe(self, group: list[Evidence]) -> list[Evidence]:
         """Prototypes that share one change of one tile."""
         (t, label), wanted = self._change(group[0]), [self._index[entry.id] for entry in group]
-        tile, output = self._tiles[t].pixels, self._outputs[t]
-        if self._references:
-            falls = self._references.descriptors(tile, output, label, self._rival(label), wanted)
-        else:
-            falls = local_descriptors(tile, output, self._network, self._manifest.perturbations)
-        return [self._described(entry, named(falls[p])) for entry, p in zip(group, wanted, strict=True)]
-
-    def _described(self, entry: Evidence, local: Descriptors) -> Evidence:
-        """With its local descriptors, and in words."""
-        overall, rival = entry.descriptors.global_, self._rival(entry.label) if self._references else None
-        pair = DescriptorPair(local=local, global_=overall, agreement=agreement(local, overall), rival=rival)
-        sentence, against = self._words(entry, local)
-        return entry.model_copy(update={"sentence": sentence, "against": against, "descriptors": pair})
-
-    def _words(self, entry: Evidence, local: Descriptors) -> tuple[str, str | None]:
-        """The sentence, and what speaks against the rival."""
-        p, references = self._index[entry.id], self._references
-        prototype, leader = self._manifest.prototypes[p], self._manifest.class_name(self._ranking[0])
-        title = self._manifest.title(prototype)
+        tile, output, references = self._tiles[t], self._outputs[t], self._references
         if not references:
-            return describe(title, local, entry.similarity, entry.contribution, leader), None
-        tile, output = self._tiles[self._best[p]], self._outputs[self._best[p]]
-        score, size = output.scores[p], len(tile.pixels)
-        region = appearance(self._layout.view.cut(self._frame, entry.box, SIDE)[0])
-        sentence = compare(region, references.appearance(prototype), title, leading_cue(local, score))
-        if not (cues := weighty_cues(local, score)):
-            return sentence, None
-        inside = polygon_mask(corners(entry.box), tile.box, size)
-        measured = measure_cues(tile.pixels, spread(output.cells, size), inside)
-        return sentence, references.against(region, measured, cues, entry.label, self._rival(entry.label))
+            falls = local_descriptors(tile.pixels, output, self._network, self._manifest.perturbations)
+            return [self._as_published(entry, named(falls[self._index[entry.id]])) for entry in group]
+        split, rival, described = SplitTile(tile.pixels, output.cells), self._rival(label), []
+        falls = references.descriptors(split, output, label, rival, wanted)
+        for entry, p in zip(group, wanted, strict=True):
+            prototype, local, score = self._manifest.prototypes[p], named(falls[p]), output.scores[p]
+            region, title, against = self._region(entry.box), self._manifest.title(prototype), None
+            sentence = compare(region, references.appearance(prototype), title, leading_cue(local, score))
+            if cues := weighty_cues(local, score):
+                measured = split.cues(polygon_mask(corners(entry.box), tile.box, len(tile.pixels)))
+                against = references.against(region, measured, cues, label, rival)
+            described.append(_described(entry, local, sentence, against, rival))
+        return described
+
+    def _as_published(self, entry: Evidence, local: Descriptors) -> Evidence:
+        manifest = self._manifest
+        title, leader = manifest.title(manifest.prototypes[self._index[entry.id]]), self._ranking[0]
+        sentence = describe(title, local, entry.similarity, entry.contribution, manifest.class_name(leader))
+        return _described(entry, local, sentence)
+
+    def _region(self, box: Box) -> Appearance:
+        if box not in self._regions:
+            self._regions[box] = appearance(self._layout.view.cut(self._frame, box, SIDE)[0])
+        return self._regions[box]
+
+
+def _described(
+    entry: Evidence, local: Descriptors, sentence: str, against: str | None = None, rival: str | None = None
+) -> Evidence:
+    overall = entry.descriptors.global_
+    pair = DescriptorPair(local=local, global_=overall, agreement=agreement(local, overall), rival=rival)
+    return entry.model_copy(update={"sentence": sentence, "against": against, "descriptors": pair})
 
 
 def _rows(values: FloatArray) -> list[list[float | None]]:

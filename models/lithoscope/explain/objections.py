@@ -6,7 +6,7 @@ import numpy as np
 
 from lithoscope.bundle.manifest import ClassCues
 from lithoscope.explain.appearance import COMPARATIVES, Appearance, toward
-from lithoscope.explain.contrast import contrast
+from lithoscope.explain.contrast import Contrast, contrast
 from lithoscope.explain.cues import Cues
 from lithoscope.image.arrays import FloatArray
 
@@ -25,20 +25,20 @@ def objection(
     by_texture = cues[:1] == ["texture"]
     if by_texture and (pattern := _other_pattern(region, references)):
         return pattern
-    words = [word for cue in cues if (word := _usual_difference(measured, cue, own, rival))]
+    change = contrast(own, rival)
+    words = [word for cue in cues if (word := _usual_difference(measured, cue, change, rival))]
     if "smooth" in region.surfaces and "smoother" in words:  # texture is measured on the whole tile
         words.remove("smoother")
     if words:
         return f"it is usually {' and '.join(words[:2])} than this region"
-    return "its surface usually has another pattern" if by_texture and contrast(own, rival).swap else None
+    return "its surface usually has another pattern" if by_texture and change.swap else None
 
 
-def _usual_difference(region: Cues, cue: str, own: ClassCues, rival: ClassCues) -> str | None:
+def _usual_difference(region: Cues, cue: str, change: Contrast, rival: ClassCues) -> str | None:
     """What the rival class usually is in this cue, beside the region: a comparative such as "lighter".
 
     None unless the region bears out the difference between the two classes.
     """
-    change = contrast(own, rival)
     if cue == "texture":
         gaps = np.array([band.mean for band in rival.bands]) - region.bands
         return _other_texture(np.where(gaps * change.bands > 0, change.bands, 0))

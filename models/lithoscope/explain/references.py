@@ -11,7 +11,7 @@ from lithoscope.drawing.canvas import square_from_png
 from lithoscope.explain.appearance import Appearance, appearance
 from lithoscope.explain.boxes import box_cells
 from lithoscope.explain.contrast import contrast, move_cues, move_texture, texture_sample
-from lithoscope.explain.cues import Cues
+from lithoscope.explain.cues import Cues, SplitTile
 from lithoscope.explain.descriptors import falls
 from lithoscope.explain.objections import objection
 from lithoscope.families.registry import family_of
@@ -32,7 +32,7 @@ class References:
         self._samples: dict[str, FloatArray] = {}
 
     def descriptors(
-        self, tile: Pixels, output: TileOutput, label: str, rival: str, wanted: Sequence[int] | None = None
+        self, tile: SplitTile, output: TileOutput, label: str, rival: str, wanted: Sequence[int] | None = None
     ) -> FloatArray:
         """prototypes × 4, for the change from the class `label` to `rival`.
 
@@ -42,13 +42,12 @@ class References:
         if wanted is None:
             wanted = [p for p, entry in enumerate(manifest.prototypes) if entry.label == label]
         change = contrast(self._cues[label], self._cues[rival])
-        cells = spread(output.cells, len(tile))
-        moved = move_cues(tile, cells, change, self._sample(rival))
+        moved = move_cues(tile, change, self._sample(rival))
         # Any swap spoils the best cells a little. What one for the class's own texture costs does not count.
         if change.swap:
-            moved.append(move_texture(tile, cells, 0 * change.bands, change.swap, self._sample(label)))
+            moved.append(move_texture(tile, 0 * change.bands, change.swap, self._sample(label)))
         if manifest.preprocessing.isolated_cells:  # black cells cost no pass of the network
-            read = spread(output.match.cells_read(wanted), len(tile))
+            read = spread(output.match.cells_read(wanted), len(tile.pixels))
             moved = [black_out(copy, read) for copy in moved]
         if not change.swap:
             return falls(output, moved, self._network)

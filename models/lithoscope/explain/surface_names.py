@@ -16,7 +16,8 @@ def surface_names(lightness: FloatArray) -> tuple[float, tuple[str, ...]]:
     detail, marks = sharp - shading, sharp - blurred
     roughness = max(float(detail.std()), 1e-3)
     fine = (sharp - soft).std() / roughness
-    skew = ((marks - marks.mean()) ** 3).mean() / max(marks.std(), 1e-3) ** 3
+    centred = marks - marks.mean()
+    skew = (centred * centred * centred).mean() / max(marks.std(), 1e-3) ** 3
     edged, aligned = _alignment(sharp, 2.5), _alignment(detail, None)
     # One edge or one highlight is no pattern: a pattern shows in most parts of the picture.
     calm = np.quantile(np.sqrt(cv2.resize(detail * detail, (4, 4), interpolation=cv2.INTER_AREA)), 0.25)
@@ -44,4 +45,4 @@ def _alignment(picture: FloatArray, reach: float | None) -> float:
     """From 0 to 1: how far the slopes share a direction, within `reach` or over the whole picture."""
     parts = structure(picture)
     total, cosine, sine = (cv2.GaussianBlur(part, (0, 0), reach) if reach else part.mean() for part in parts)
-    return float(np.hypot(cosine, sine).mean() / (np.mean(total) + 1e-9))
+    return float(np.sqrt(cosine * cosine + sine * sine).mean() / (np.mean(total) + 1e-9))

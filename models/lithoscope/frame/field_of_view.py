@@ -1,6 +1,7 @@
 """Find the endoscope's field of view on a capture: round, octagonal or full, with text beside it."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -87,14 +88,14 @@ def find_view(frame: Pixels) -> View:
 
 
 def strongest_channel(picture: Pixels) -> Pixels:
-    return np.asarray(np.maximum.reduce(cv2.split(picture)))
+    return reduce(cv2.max, cv2.split(picture))
 
 
 def lit_contour(value: Pixels) -> FloatArray | None:
     """The edge, n × 1 × (x, y), of the largest region of a grey picture that is lit and thicker than text."""
     value = cv2.medianBlur(value, 3)
     rim = np.concatenate([value[0], value[-1], value[:, 0], value[:, -1]])
-    black = float(np.percentile(rim, 25))
+    black = float(np.sort(rim, kind="stable")[(len(rim) - 1) // 4])
     threshold = max(BLACK, black + 6) if black < _BRIGHTEST_BLACK else BLACK
     side = max(3, min(value.shape) // 24) | 1
     kernel = np.ones((side, side), np.uint8)
@@ -118,8 +119,12 @@ def _fit_circle(points: FloatArray) -> tuple[FloatArray, float] | None:
     count = len(points)
     starts, steps = np.arange(0, count, max(1, count // 20)), count // np.array([3, 5, 7])
     triples = ((steps[:, None, None] * np.arange(3) + starts[:, None]) % count).reshape(-1, 3)
-    centres, radii = circles((np.linalg.pinv(terms[triples]) @ squares[triples, None])[..., 0])
-    beyond = np.hypot(*(points.T[:, None] - centres.T[..., None])) - radii[:, None]
+    triples = triples[np.abs(np.linalg.det(terms[triples])) > 0.5]  # whole pixels, so the rest are in line
+    if not len(triples):
+        return None
+    centres, radii = circles(np.linalg.solve(terms[triples], squares[triples, None])[..., 0])
+    across, down = points.T[:, None] - centres.T[..., None]
+    beyond = np.sqrt(across * across + down * down) - radii[:, None]
     fitting = (radii < 0.7 * span) & ((beyond < 0.03 * radii[:, None]).mean(axis=1) >= 0.97)
     near = (np.abs(beyond) < np.maximum(1.2, 0.012 * radii)[:, None]) & fitting[:, None]
     best = near[near.sum(axis=1).argmax()]

@@ -1,5 +1,6 @@
 """Detect the honeycomb of a fibre-optic scope: a hexagonal pattern that covers the whole view."""
 
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
@@ -81,17 +82,24 @@ def _log_grey(picture: Pixels) -> FloatArray:
     return np.log(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY).astype(np.float32) + 16)
 
 
+@cache
+def _taper(side: int) -> FloatArray:
+    window = cv2.createHanningWindow((side, side), cv2.CV_32F)
+    return np.asarray(window / window.sum())
+
+
 def _hexagonal_peaks(probe: Pixels) -> _Peaks | None:
     """Three peaks at 60° to each other, if the strongest peak is one of them.
 
     A square grid, such as JPEG's blocks or a mesh, has its third peak √2 times as far out, and so fails.
     """
-    side, grey = len(probe), _log_grey(probe)
-    taper = cv2.createHanningWindow((side, side), cv2.CV_32F)
-    amplitude = np.fft.fftshift(np.abs(np.fft.fft2((grey - grey.mean()) * taper))) / taper.sum()
+    side, grey, taper = len(probe), _log_grey(probe), _taper(len(probe))
+    real, imaginary = cv2.split(cv2.dft((grey - grey.mean()) * taper, flags=cv2.DFT_COMPLEX_OUTPUT))
+    amplitude = np.fft.fftshift(cv2.magnitude(real, imaginary))
     around = np.exp(cv2.blur(np.log(amplitude + 1e-6), (9, 9)))
     summit = amplitude == cv2.dilate(amplitude, np.ones((5, 5), np.uint8))
-    rows, columns = np.nonzero(summit & (amplitude > np.maximum(_PROMINENCE * around, _FAINTEST)))
+    strong = (amplitude > _PROMINENCE * around) & (amplitude > _FAINTEST)
+    rows, columns = np.divmod(np.flatnonzero(summit & strong), side)
     places, heights = columns - side // 2 + 1j * (rows - side // 2), amplitude[rows, columns]
     heights = heights * (np.abs(places) >= _FEWEST_CYCLES)
     if not heights.any():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
+from lithoscope.bundle.prefilter import Prefilter
 from lithoscope.bundle.session import Maps, Network
 from lithoscope.families.base import Match
 from lithoscope.families.registry import family_of
@@ -43,9 +44,13 @@ class TileOutput:
         return int(np.where(self.cells, self.similarity[prototype], -np.inf).argmax())
 
 
-def run_tiles(tiles: list[Tile], network: Network, manifest: Manifest) -> list[TileOutput]:
+def run_tiles(
+    tiles: list[Tile], network: Network, manifest: Manifest, prefilter: Prefilter | None = None
+) -> list[TileOutput]:
     """One output for each tile, in their order."""
-    return read_maps(tiles, network.run([tile.pixels for tile in tiles]), network, manifest)
+    return read_maps(
+        tiles, network.run_filtered([tile.pixels for tile in tiles], prefilter), network, manifest
+    )
 
 
 def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifest) -> list[TileOutput]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.image.arrays import FloatArray, Mask, Pixels, mean_over
 
 _CLIPPED = 245  # every channel above this: the sensor saturated, and the colour is gone
 _RIM = np.ones((9, 9), np.uint8)  # the view's own edge is sharp, however blurred the scene
@@ -21,18 +21,18 @@ class Quality(NamedTuple):
 
 def measure_quality(tile: Pixels, inside: Mask, subject: Mask) -> Quality:
     """`inside` marks the pixels in view, and `subject` those of them whose focus matters."""
-    channels = cv2.split(tile)
-    high, low = np.maximum.reduce(channels)[inside], np.minimum.reduce(channels)[inside]
+    red, green, blue = cv2.split(tile)
+    high, low = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY).astype(np.float32)
     # A band just above the pixel scale: sensor noise lies below it, and shading above.
-    detail = np.abs(cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 1.3))
-    core = subject & (cv2.erode(inside.astype(np.uint8), _RIM) > 0)
+    detail = cv2.absdiff(cv2.GaussianBlur(grey, (0, 0), 0.8), cv2.GaussianBlur(grey, (0, 0), 1.3))
+    core = subject & (cv2.erode(inside.view(np.uint8), _RIM) > 0)
     core = core if core.any() else inside
     return Quality(
-        brightness=float(high.mean()),
-        glare=float((low > _CLIPPED).mean()),
-        sharpness=float(detail[core].mean() / (grey[core].mean() + 8)),
-        colour=float((high - low).mean()),
+        brightness=mean_over(high, inside),
+        glare=mean_over((low > _CLIPPED).view(np.uint8), inside),
+        sharpness=mean_over(detail, core) / (mean_over(grey, core) + 8),
+        colour=mean_over(high - low, inside),
     )
 
 

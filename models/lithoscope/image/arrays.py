@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +10,11 @@ from numpy.typing import NDArray
 Pixels: TypeAlias = NDArray[Any]  # height × width × 3, uint8, RGB
 FloatArray: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[Any]  # bool
+
+
+def mean_over(values: FloatArray, region: Mask) -> float:
+    """Of a picture with one channel."""
+    return float(cv2.mean(values, region.view(np.uint8))[0])
 
 
 def softmax(logits: FloatArray, axis: int = -1) -> FloatArray:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lithoscope.explain.contrast import contrast, move_cues, summarise, texture_sample
-from lithoscope.explain.cues import measure_cues
+from lithoscope.explain.cues import SplitTile, measure_cues
 from lithoscope.result import DESCRIPTORS
 
 SIDE = 64
@@ -35,7 +35,7 @@ def levels(picture):
 
 def moved(start, own, rival):
     change = contrast(*(typical(tile(seed, **look) for seed in range(6)) for look in (own, rival)))
-    return move_cues(start, ALL, change, texture_sample(tile(9, **rival)[:16, :16], SIDE))
+    return move_cues(SplitTile(start, ALL), change, texture_sample(tile(9, **rival)[:16, :16], SIDE))
 
 
 @pytest.mark.parametrize("backward", [False, True])
@@ -65,7 +65,9 @@ def test_the_gaps_of_a_pattern_are_filled_only_if_the_rivals_has_none():
 
     own, even, uneven = (typical(map(draw, range(6))) for draw in (gapped, tile, dotted))
     sample = texture_sample(tile(9)[:16, :16], SIDE)
-    filled, kept = (move_cues(gapped(7), ALL, contrast(own, rival), sample)[3] for rival in (even, uneven))
+    filled, kept = (
+        move_cues(SplitTile(gapped(7), ALL), contrast(own, rival), sample)[3] for rival in (even, uneven)
+    )
     assert kept[:, -12:, 0].std() < 1.5 < 3 < filled[:, -12:, 0].std()
 
 
@@ -80,5 +82,5 @@ def test_any_flat_tile_can_be_moved_and_its_black_stays_black(colour, border):
     flat = np.full((SIDE, SIDE, 3), colour, np.uint8)
     flat[:border] = 0
     change = contrast(typical([flat]), typical([tile(0)]))
-    for copy in move_cues(flat, ALL, change, texture_sample(flat[-16:, -16:], SIDE)):
+    for copy in move_cues(SplitTile(flat, ALL), change, texture_sample(flat[-16:, -16:], SIDE)):
         assert not copy[:border].any()

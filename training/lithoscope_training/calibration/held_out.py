@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lithoscope.bundle.manifest import Calibration, Manifest, SplitResults
+from lithoscope.bundle.prefilter import Prefilter
 from lithoscope.bundle.session import Network
 from lithoscope.frame.assessment import Assessment, assess
 from lithoscope.frame.focus import Focus
@@ -50,14 +51,16 @@ class HeldOut:
         return assess(self.outputs, self.lattice, self.bounds, self.focus, manifest, self.model.ood)
 
 
-def run_held_out(samples: list[Sample], models: list[HeldOutModel], network: Network) -> list[list[HeldOut]]:
+def run_held_out(
+    samples: list[Sample], models: list[HeldOutModel], network: Network, prefilter: Prefilter | None
+) -> list[list[HeldOut]]:
     """For each model, its images. The models share a backbone, so an image passes the network once."""
     images: list[list[HeldOut]] = [[] for _ in models]
     wanted = [sample for sample in samples if any(sample.digest in model.digests for model in models)]
     for sample in track(wanted, "Classifying held-out images"):
         frame = read_frame(sample.path, Limits())
         layout = lay_tiles(frame, models[0].manifest.preprocessing)
-        maps = network.run([tile.pixels for tile in layout.tiles])
+        maps = network.run_filtered([tile.pixels for tile in layout.tiles], prefilter)
         for found, model in zip(images, models, strict=True):
             if sample.digest in model.digests:
                 own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps

@@ -11,7 +11,7 @@ from lithoscope.bundle.manifest import ClassCues, Manifest
 from lithoscope.bundle.session import Network
 from lithoscope.explain.boxes import peak_box
 from lithoscope.explain.contrast import summarise
-from lithoscope.explain.cues import Cues, measure_cues
+from lithoscope.explain.cues import Cues, SplitTile, measure_cues
 from lithoscope.explain.descriptors import local_descriptors
 from lithoscope.explain.references import References
 from lithoscope.families.registry import family_of
@@ -87,7 +87,7 @@ def _evidence_cues(tile: Pixels, output: TileOutput, label: str, manifest: Manif
     own = output.match.cell_scores[[prototype.label == label for prototype in manifest.prototypes]]
     lattice = Lattice(0, 0, size / grid, grid, grid)
     box = peak_box(np.where(output.cells, own.max(axis=0), np.nan), lattice, grid, whole(tile))
-    return measure_cues(tile, spread(output.cells, size), polygon_mask(corners(box), whole(tile), size))
+    return measure_cues(tile, output.cells, polygon_mask(corners(box), whole(tile), size))
 
 
 def global_descriptors(
@@ -111,7 +111,9 @@ def global_descriptors(
             if references:
                 rival = labels[np.where(own, -np.inf, family.logits(output.scores)).argmax()]
                 scores.append(weights * own[owners])
-                local.append(references.descriptors(tile.pixels, output, sample.label, rival))
+                local.append(
+                    references.descriptors(SplitTile(tile.pixels, output.cells), output, sample.label, rival)
+                )
             else:
                 scores.append(weights)
                 local.append(local_descriptors(tile.pixels, output, network, manifest.perturbations))

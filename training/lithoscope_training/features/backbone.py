@@ -67,11 +67,14 @@ class Backbone(nn.Module):
             pixels = pixels.reshape(-1, side, grid, side * 3).transpose(1, 2).reshape(-1, side, side, 3)
         return self.pooled(pixels).permute(0, 2, 3, 1).reshape(-1, self._grid**2, self.channels)
 
+    def whiten(self, pixels: Tensor) -> Tensor:
+        """N × 3 × height × width."""
+        planes = pixels.permute(0, 3, 1, 2).float()  # ONNX Runtime is slow along a last axis of three
+        return (planes - self.mean[:, None, None]) / self.deviation[:, None, None]
+
     def pooled(self, pixels: Tensor) -> Tensor:
         """N × C × rows × columns, for pictures of any whole number of cells."""
-        # ONNX Runtime is slow to broadcast along a last axis of three.
-        planes = pixels.permute(0, 3, 1, 2).float()
-        maps = self.body((planes - self.mean[:, None, None]) / self.deviation[:, None, None])
+        maps = self.body(self.whiten(pixels))
         pooled = [
             nn.functional.avg_pool2d(stage, pool).float()
             for stage, pool in zip(maps, self._pools, strict=True)

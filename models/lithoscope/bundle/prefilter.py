@@ -1,0 +1,56 @@
+"""A small network that spares the backbone the cells which are surely background.
+
+It looks at a cell's colours and detail at low resolution. It is the first stage of a cascade, as in Viola and
+Jones (2001): it can only rule a cell out, and the stone finder decides on all the others.
+"""
+
+import json
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
+
+BLOCKS = 8  # along a cell's side
+BLOCK_FEATURES = 4
+
+
+class Prefilter(NamedTuple):
+    """Each layer is a matrix whose last row is the bias."""
+
+    block_layer: FloatArray
+    cell_layer: FloatArray
+    last_layer: FloatArray  # gives a logit that is below 0 for background, and then the `context`
+
+    def __call__(self, blocks: FloatArray) -> tuple[Mask, FloatArray]:
+        """For N cells' `block_features`: which may show stone, and N × H estimates of their context.
+
+        The context is what a cell adds to its neighbours in the stone finder.
+        """
+        units = np.maximum(_apply(self.block_layer, blocks), 0).mean(axis=1)
+        outputs = _apply(self.last_layer, np.maximum(_apply(self.cell_layer, units), 0))
+        return outputs[:, 0] >= 0, outputs[:, 1:]
+
+    def to_json(self) -> bytes:
+        layers = {name: layer.astype(float).round(5).tolist() for name, layer in self._asdict().items()}
+        return json.dumps(layers, separators=(",", ":")).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self:
+        return cls(**{name: np.array(layer, np.float32) for name, layer in json.loads(data).items()})
+
+
+def _apply(layer: FloatArray, values: FloatArray) -> FloatArray:
+    return np.asarray(values @ layer[:-1] + layer[-1])
+
+
+def block_features(cells: Pixels) -> FloatArray:
+    """From N × s × s × 3 to N × BLOCKS² × 4: each block's brightness, two colour ratios and detail."""
+    column, size = cells.reshape(-1, *cells.shape[2:]), (BLOCKS, BLOCKS * len(cells))
+    means, grey = cv2.resize(column, size, interpolation=cv2.INTER_AREA), column[..., 1].copy()
+    flat = cv2.resize(means[..., 1], grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    detail = cv2.resize(cv2.absdiff(grey, flat).astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    red, green, blue = cv2.split(np.log(means.astype(np.float32) + 8))
+    features = [green - 4.5, 3 * (red - green), 3 * (blue - green), np.log(detail + 0.5) - green + 4]
+    return cv2.merge(features).reshape(len(cells), BLOCKS**2, BLOCK_FEATURES)
