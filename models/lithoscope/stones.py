@@ -6,6 +6,7 @@ so a subtype fixes the main component, but a component fixes no subtype. docs/da
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from lithoscope.io.spelling import bare, fold, tidy
@@ -190,6 +191,11 @@ def label_key(text: str) -> str:
 
 def are_stones(labels: Iterable[str]) -> bool:
     """Whether these classes are stones. A lone `CA`, `cod` or `protein` may be something else."""
+    return _are_stones(frozenset(labels))
+
+
+@lru_cache  # every result asks it several times
+def _are_stones(labels: frozenset[str]) -> bool:
     named = {label for label in labels if not is_other_stone(label) and not is_no_stone(label)}
     found = list(filter(find_mineral, named))
     clear = {stone.within for stone in STONES}

@@ -1,6 +1,5 @@
 """What a bundle says about itself: the schema of `manifest.json`."""
 
-from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -11,9 +10,6 @@ from lithoscope.stones import are_stones
 
 FORMAT = 2  # it only adds optional fields to format 1
 LONGEST_NAME = 60  # of a prototype, in characters
-
-
-_are_stones = lru_cache(are_stones)  # every result asks it several times
 
 
 class ManifestPart(BaseModel):
@@ -279,7 +275,7 @@ class Manifest(ManifestPart):
     @property
     def stones(self) -> bool:
         """Whether its classes are stones. If not, no output speaks of one."""
-        return _are_stones(tuple(entry.label for entry in self.classes))
+        return are_stones(entry.label for entry in self.classes)
 
     def class_name(self, label: str) -> str:
         return next(entry.name for entry in self.classes if entry.label == label)

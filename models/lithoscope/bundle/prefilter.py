@@ -28,7 +28,9 @@ class Prefilter(NamedTuple):
 
         The context is what a cell adds to its neighbours in the stone finder.
         """
-        units = np.maximum(_apply(self.block_layer, blocks), 0).mean(axis=1)
+        # One large product would wake BLAS's threads, which then spin on the cores that the network needs.
+        each = np.maximum(_apply(self.block_layer, blocks), 0)
+        units = np.full(BLOCKS**2, BLOCKS**-2, np.float32) @ each
         outputs = _apply(self.last_layer, np.maximum(_apply(self.cell_layer, units), 0))
         return outputs[:, 0] >= 0, outputs[:, 1:]
 

@@ -23,7 +23,7 @@ STRIP = 20  # pixels that a notice adds under a picture
 
 
 def blank(width: int, height: int, colour: Colour = BACKGROUND) -> Pixels:
-    return np.full((height, width, 3), colour, np.uint8)
+    return np.tile(np.full((width, 3), colour, np.uint8), (height, 1, 1))
 
 
 def fill(canvas: Pixels, x: int, y: int, width: int, height: int, colour: Colour) -> None:

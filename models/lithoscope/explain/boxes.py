@@ -23,7 +23,7 @@ def peak_box(similarity: FloatArray, lattice: Lattice, grid: int, bounds: Box) -
     The map is NaN where no cell counted, and the square keeps off such cells as far as it can.
     """
     side = min(box_cells(grid), *similarity.shape)
-    row, column = divmod(int(np.nanargmax(similarity)), similarity.shape[1])
+    row, column = divmod(int(np.fmax(similarity, -np.inf).argmax()), similarity.shape[1])
     if side > 1:
         row, column = _best_corner(similarity, row, column, side)
     box = lattice.box(row, column, side, side)

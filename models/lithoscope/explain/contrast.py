@@ -30,7 +30,6 @@ _SWAP = (0.8, 2.0)  # Cohen's d of a texture measure at which the swap starts, a
 _LEAST_DEVIATION = 0.02
 _MOST_GAIN = 8.0
 _EVEN = sqrt(2 / pi)  # the evenness of Gaussian noise
-_ZONES = 5  # along a tile's side, each about as large as a box
 
 
 class Contrast(NamedTuple):
@@ -151,19 +150,13 @@ def move_texture(
     """
     bands, before, cells = tile.bands, tile.strengths, tile.counted
     if swap:
-        local = np.sqrt((1 - evener) * _local_strengths(bands) ** 2 + evener * before[:, None, None] ** 2)
+        local = np.sqrt((1 - evener) * tile.local_strengths**2 + evener * before[:, None, None] ** 2)
         theirs = sample * local / strengths(sample, cells)[:, None, None]
         bands = sqrt(1 - swap**2) * bands + swap * theirs
     gains = np.exp(gains).clip(1 / _MOST_GAIN, _MOST_GAIN) * before / strengths(bands, cells)
     moved = np.exp(tile.shading + np.einsum("b,byx->yx", gains.astype(np.float32), bands))
     moved *= (mean_over(tile.value, cells) + BLACK) / mean_over(moved, cells)
     return _with_value(tile.pixels, moved - BLACK)
-
-
-def _local_strengths(bands: FloatArray) -> FloatArray:
-    """So that the contrast of an edge or a highlight is not spread over the smooth parts of the tile."""
-    coarse = (cv2.resize(band * band, (_ZONES, _ZONES), interpolation=cv2.INTER_AREA) for band in bands)
-    return np.stack([cv2.resize(np.sqrt(zones), bands.shape[1:]) for zones in coarse])
 
 
 def texture_sample(picture: Pixels, size: int) -> FloatArray:

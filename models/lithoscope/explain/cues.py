@@ -4,6 +4,7 @@ The first three are the HSV of a region's mean colour. Texture is the detail of 
 the same under more or less light.
 """
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from lithoscope.image.geometry import spread
 BLURS = (0.8, 1.6, 3.2, 6.4, 12.8)  # in pixels of a tile; a band of detail lies between two blurs
 BLACK = 8.0  # added to V before its logarithm, so that noise in the dark is not taken for texture
 _FAINTEST = 1e-3  # about the rounding to 8 bits
+_ZONES = 5  # along a tile's side, each about as large as a box
 _SHAPE_BANDS = (slice(0, 2), slice(2, 4))  # fine and coarse
 EVENNESS = slice(1, None, 5)  # where `Cues.shape` has each one's mean |detail|, as a share of its deviation
 
@@ -36,6 +38,14 @@ class SplitTile:
         self.pixels, self.counted, self.value = pixels, spread(cells, len(pixels)), value_of(pixels)
         self.shading, self.bands = split_bands(pixels)
         self.strengths = strengths(self.bands, self.counted)
+
+    @cached_property
+    def local_strengths(self) -> FloatArray:
+        """So that the contrast of an edge or a highlight is not spread over the smooth parts of the tile."""
+        coarse = (
+            cv2.resize(band * band, (_ZONES, _ZONES), interpolation=cv2.INTER_AREA) for band in self.bands
+        )
+        return np.stack([cv2.resize(np.sqrt(zones), self.shading.shape) for zones in coarse])
 
     def cues(self, region: Mask) -> Cues:
         """Without the shape, which takes longest. Colour is measured in `region`; texture needs more."""

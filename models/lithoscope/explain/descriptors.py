@@ -3,6 +3,7 @@
 Flores-Araiza et al., Eq. 3: Φ = s(x) − s(perturbed x), both read at the same cells.
 """
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from math import hypot
 
@@ -63,12 +64,11 @@ def local_descriptors(
     """prototypes × 4, in the order of `DESCRIPTORS`."""
     # Texture first: it frees the interpreter for whatever runs beside this.
     tiles = {name: perturb(tile, name, strengths) for name in reversed(DESCRIPTORS)}
-    return falls(output, [tiles[name] for name in DESCRIPTORS], network)
+    return falls(output, network.run([tiles[name] for name in DESCRIPTORS]).similarity)
 
 
-def falls(output: TileOutput, copies: list[Pixels], network: Network) -> FloatArray:
-    """prototypes × copies: how far each score falls on each changed copy of the tile."""
-    changed = network.run(copies).similarity
+def falls(output: TileOutput, changed: Iterable[FloatArray]) -> FloatArray:
+    """prototypes × copies: how far each score falls on the maps of each changed copy of the tile."""
     return np.asarray(
         output.scores[:, None] - np.stack([output.match.scores_on(maps) for maps in changed], axis=1)
     )

@@ -1,8 +1,10 @@
 """Turn a frame's assessment into the full result: every prototype, where it looked, and why."""
 
 import base64
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 from urllib.parse import quote
 
@@ -16,7 +18,7 @@ from lithoscope.explain.boxes import evidence_box, peak_box
 from lithoscope.explain.cues import SplitTile
 from lithoscope.explain.descriptors import agreement, describe, local_descriptors, named
 from lithoscope.explain.marks import with_marks
-from lithoscope.explain.references import References
+from lithoscope.explain.references import Change, References
 from lithoscope.explain.sentences import compare, leading_cue, weighty_cues
 from lithoscope.families.registry import family_of
 from lithoscope.frame.assessment import Assessment
@@ -53,7 +55,6 @@ class Explanation:
         self._tiles = [tile for tile, fault in zip(layout.tiles, assessment.faults, strict=True) if not fault]
         self._outputs, self._ranking = assessment.used, [score.label for score in assessment.answer.classes]
         self._index = {prototype.id: p for p, prototype in enumerate(manifest.prototypes)}
-        self._regions: dict[Box, Appearance] = {}
         self._best = self._best_tiles() if self._outputs else []
 
     def result(self, descriptors: Detail, overlays: Detail) -> Result:
@@ -129,13 +130,12 @@ class Explanation:
         top = [e for e in located if e.mark or e.label == self._ranking[0] or e is located[0]]
         wanted = dict.fromkeys(map(self._change, {"top": top, "all": located, "none": []}[descriptors]))
         count = {"top": TOP, "all": len(located), "none": 0}[overlays]
-        # Changing a tile cannot fill the cores, so the overlays are drawn beside it.
-        with ThreadPoolExecutor(_TILES_AT_ONCE) as pool:
-            groups = pool.map(
-                self._describe, ([e for e in located if self._change(e) == key] for key in wanted)
-            )
-            pictures = overlay_pngs(self._frame, self._layout.view, located, count, demo=self._manifest.demo)
-            described = {entry.id: entry for group in groups for entry in group}
+        groups = [[e for e in located if self._change(e) == key] for key in wanted]
+        # Threads gain only on long calls into libraries: many short ones make them fight for the interpreter.
+        with ThreadPoolExecutor(1) as encoder:
+            view, demo = self._layout.view, self._manifest.demo
+            pictures = overlay_pngs(self._frame, view, located, count, encoder, demo=demo)
+            described = {entry.id: entry for entry in self._describe(groups)}
         evidence = [described.get(entry.id, entry) for entry in located]
         for rank, picture in enumerate(pictures):
             evidence[rank] = evidence[rank].model_copy(
@@ -150,35 +150,48 @@ class Explanation:
     def _rival(self, label: str) -> str:
         return next(other for other in self._ranking if other != label)
 
-    def _describe(self, group: list[Evidence]) -> list[Evidence]:
-        """Prototypes that share one change of one tile."""
-        (t, label), wanted = self._change(group[0]), [self._index[entry.id] for entry in group]
-        tile, output, references = self._tiles[t], self._outputs[t], self._references
-        if not references:
-            falls = local_descriptors(tile.pixels, output, self._network, self._manifest.perturbations)
-            return [self._as_published(entry, named(falls[self._index[entry.id]])) for entry in group]
-        split, rival, described = SplitTile(tile.pixels, output.cells), self._rival(label), []
-        falls = references.descriptors(split, output, label, rival, wanted)
-        for entry, p in zip(group, wanted, strict=True):
-            prototype, local, score = self._manifest.prototypes[p], named(falls[p]), output.scores[p]
-            region, title, against = self._region(entry.box), self._manifest.title(prototype), None
-            sentence = compare(region, references.appearance(prototype), title, leading_cue(local, score))
-            if cues := weighty_cues(local, score):
-                measured = split.cues(polygon_mask(corners(entry.box), tile.box, len(tile.pixels)))
-                against = references.against(region, measured, cues, label, rival)
-            described.append(_described(entry, local, sentence, against, rival))
+    def _describe(self, groups: list[list[Evidence]]) -> Iterator[Evidence]:
+        """The prototypes of a group share one change of one tile."""
+        if not (references := self._references):
+            with ThreadPoolExecutor(_TILES_AT_ONCE) as pool:
+                yield from chain.from_iterable(pool.map(self._as_published, groups))
+            return
+        changes = []
+        for group in groups:
+            (t, label), wanted = self._change(group[0]), [self._index[entry.id] for entry in group]
+            split = SplitTile(self._tiles[t].pixels, self._outputs[t].cells)
+            changes.append(Change(split, self._outputs[t], label, self._rival(label), wanted))
+        # Before the network, which needs every core, while the overlays are still being encoded.
+        regions = {box: self._region(box) for box in {entry.box for group in groups for entry in group}}
+        for group, change, falls in zip(groups, changes, references.descriptors(changes), strict=True):
+            yield from (self._contrasted(e, regions[e.box], change, falls, references) for e in group)
+
+    def _contrasted(
+        self, entry: Evidence, region: Appearance, change: Change, falls: FloatArray, references: References
+    ) -> Evidence:
+        p, (tile, output, label, rival, _) = self._index[entry.id], change
+        prototype, local, score = self._manifest.prototypes[p], named(falls[p]), output.scores[p]
+        title, against = self._manifest.title(prototype), None
+        sentence = compare(region, references.appearance(prototype), title, leading_cue(local, score))
+        if cues := weighty_cues(local, score):
+            measured = tile.cues(polygon_mask(corners(entry.box), output.box, len(tile.pixels)))
+            against = references.against(region, measured, cues, label, rival)
+        return _described(entry, local, sentence, against, rival)
+
+    def _as_published(self, group: list[Evidence]) -> list[Evidence]:
+        manifest, t, described = self._manifest, self._change(group[0])[0], []
+        falls = local_descriptors(
+            self._tiles[t].pixels, self._outputs[t], self._network, manifest.perturbations
+        )
+        for entry in group:
+            p, leader = self._index[entry.id], manifest.class_name(self._ranking[0])
+            local, title = named(falls[p]), manifest.title(manifest.prototypes[p])
+            sentence = describe(title, local, entry.similarity, entry.contribution, leader)
+            described.append(_described(entry, local, sentence))
         return described
 
-    def _as_published(self, entry: Evidence, local: Descriptors) -> Evidence:
-        manifest = self._manifest
-        title, leader = manifest.title(manifest.prototypes[self._index[entry.id]]), self._ranking[0]
-        sentence = describe(title, local, entry.similarity, entry.contribution, manifest.class_name(leader))
-        return _described(entry, local, sentence)
-
     def _region(self, box: Box) -> Appearance:
-        if box not in self._regions:
-            self._regions[box] = appearance(self._layout.view.cut(self._frame, box, SIDE)[0])
-        return self._regions[box]
+        return appearance(self._layout.view.cut(self._frame, box, SIDE)[0])
 
 
 def _described(
@@ -190,4 +203,6 @@ def _described(
 
 
 def _rows(values: FloatArray) -> list[list[float | None]]:
-    return [[None if value != value else value for value in row] for row in values.round(5).tolist()]
+    rows = values.round(5).astype(object)
+    rows[np.isnan(values)] = None
+    return list(rows.tolist())

@@ -1,6 +1,8 @@
 """Contrast a tile with a rival class, and a region with its reference, by what a bundle holds."""
 
 from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,16 @@ from lithoscope.image.arrays import FloatArray, Pixels
 from lithoscope.image.geometry import resize, spread
 
 
+class Change(NamedTuple):
+    """Of a tile, from the class `label` toward `rival`."""
+
+    tile: SplitTile
+    output: TileOutput
+    label: str
+    rival: str
+    wanted: Sequence[int] | None = None  # the prototypes whose descriptors hold; by default, the class's
+
+
 class References:
     """For a bundle that has `cues`. What it measures on the prototypes' pictures, it measures once."""
 
@@ -31,28 +43,33 @@ class References:
         self._appearances: dict[str, Appearance] = {}
         self._samples: dict[str, FloatArray] = {}
 
-    def descriptors(
-        self, tile: SplitTile, output: TileOutput, label: str, rival: str, wanted: Sequence[int] | None = None
-    ) -> FloatArray:
-        """prototypes × 4, for the change from the class `label` to `rival`.
+    def descriptors(self, changes: Sequence[Change]) -> list[FloatArray]:
+        """prototypes × 4 for each change. All their cells share the network's batches."""
+        if not changes:
+            return []
+        copies = [self._copies(change) for change in changes]
+        maps = iter(self._network.run([copy for each in copies for copy in each]).similarity)
+        results = []
+        for change, each in zip(changes, copies, strict=True):
+            fell = falls(change.output, islice(maps, len(each)))
+            # Any swap spoils the best cells a little, so what the fifth copy loses does not count.
+            texture, spoilt = fell[:, 3], fell[:, 4:].sum(axis=1)
+            results.append(np.column_stack([fell[:, :3], texture - spoilt.clip(0, texture.clip(min=0))]))
+        return results
 
-        Only the rows of the `wanted` prototypes hold, and they are the class's own by default.
-        """
-        manifest = self._bundle.manifest
+    def _copies(self, change: Change) -> list[Pixels]:
+        """One for each descriptor, and a fifth with the class's own texture if the rival's is swapped in."""
+        (tile, output, label, rival, wanted), manifest = change, self._bundle.manifest
         if wanted is None:
             wanted = [p for p, entry in enumerate(manifest.prototypes) if entry.label == label]
-        change = contrast(self._cues[label], self._cues[rival])
-        moved = move_cues(tile, change, self._sample(rival))
-        # Any swap spoils the best cells a little. What one for the class's own texture costs does not count.
-        if change.swap:
-            moved.append(move_texture(tile, 0 * change.bands, change.swap, self._sample(label)))
-        if manifest.preprocessing.isolated_cells:  # black cells cost no pass of the network
-            read = spread(output.match.cells_read(wanted), len(tile.pixels))
-            moved = [black_out(copy, read) for copy in moved]
-        if not change.swap:
-            return falls(output, moved, self._network)
-        *colour, texture, spoilt = falls(output, moved, self._network).T
-        return np.stack([*colour, texture - spoilt.clip(0, texture.clip(min=0))], axis=1)
+        gap = contrast(self._cues[label], self._cues[rival])
+        moved = move_cues(tile, gap, self._sample(rival))
+        if gap.swap:
+            moved.append(move_texture(tile, 0 * gap.bands, gap.swap, self._sample(label)))
+        if not manifest.preprocessing.isolated_cells:
+            return moved
+        read = spread(output.match.cells_read(wanted), len(tile.pixels))
+        return [black_out(copy, read) for copy in moved]  # black cells cost no pass of the network
 
     def against(
         self, region: Appearance, measured: Cues, cues: list[str], label: str, rival: str

@@ -36,7 +36,9 @@ class BestCells(Match):
 
     def scores_on(self, similarity: FloatArray) -> FloatArray:
         flat = similarity.reshape(len(similarity), -1).astype(np.float64)
-        return np.asarray(np.take_along_axis(flat, self._pooled, axis=1).mean(axis=1))
+        return np.asarray(
+            flat[np.arange(len(flat))[:, None], self._pooled].sum(axis=1) / self._pooled.shape[1]
+        )
 
 
 class ProtoPNet(Family):

@@ -66,6 +66,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
         averaged = tile.context & (stone > 0) if shows_stone and manifest.preprocessing.finds_stone else cells
         pixels, inside = tile.closer or (tile.pixels, tile.inside)
         subject = spread(cells, len(pixels))
+        tinted = spread(cells, len(tile.pixels)) if tile.closer else subject
         outputs.append(
             TileOutput(
                 row=tile.row,
@@ -75,7 +76,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
                 cells=cells,
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
-                tint=measure_tint(tile.pixels, spread(cells, len(tile.pixels))),
+                tint=measure_tint(tile.pixels, tinted),
                 texture=measure_texture(pixels, subject) if tile.closer else None,
                 quality=measure_quality(pixels, inside, subject),
             )

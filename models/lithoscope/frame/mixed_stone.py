@@ -21,7 +21,7 @@ def label_cells(maps: FloatArray, manifest: Manifest) -> FloatArray:
     """Each cell's class index from P × rows × columns maps, or −1 where it cannot be told."""
     counted = ~np.isnan(maps[0])
     neighbours = _neighbourhood(counted.astype(np.float64)).clip(min=1e-9)
-    local = np.stack([_neighbourhood(np.nan_to_num(values)) / neighbours for values in maps], axis=-1)
+    local = np.stack([_neighbourhood(values) / neighbours for values in np.where(counted, maps, 0)], axis=-1)
     probabilities = softmax(family_of(manifest).logits(local))
     labels = np.where(counted & (probabilities.max(axis=-1) >= _CONFIDENT), probabilities.argmax(axis=-1), -1)
     for k in np.unique(labels[labels >= 0]):

@@ -9,6 +9,7 @@ They catch a type that lies between the taught ones.
 
 import json
 from dataclasses import dataclass
+from math import sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,8 +31,8 @@ class GaussianFit(NamedTuple):
         """Per dimension: about 1 for a typical point."""
         centred = (point - self.mean) / self.scale
         along = self.axes.reshape(-1, len(centred)) @ centred
-        squares = np.append(along**2, max(0.0, centred @ centred - along @ along))
-        return float(np.sqrt((squares / self.variances).sum() / len(centred)))
+        rest = max(0.0, centred @ centred - along @ along)
+        return sqrt((along @ (along / self.variances[:-1]) + rest / self.variances[-1]) / len(centred))
 
     def of_class(self, index: int) -> "GaussianFit":
         return self._replace(mean=self.mean[index])

@@ -1,5 +1,6 @@
 """Lay square tiles on a frame, at the scale that the model was trained on. Nothing is squashed."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil, isclose
@@ -11,7 +12,7 @@ from lithoscope.bundle.manifest import Preprocessing
 from lithoscope.errors import InputError
 from lithoscope.frame.field_of_view import View, corners, find_view, full_view, polygon_mask
 from lithoscope.frame.focus import SLIGHT_BLUR, Focus, blur_of, measure_blur
-from lithoscope.frame.honeycomb import find_honeycomb
+from lithoscope.frame.honeycomb import Honeycomb, find_honeycomb
 from lithoscope.frame.honeycomb_removal import without_honeycomb
 from lithoscope.image.arrays import Mask, Pixels
 from lithoscope.image.geometry import Box, Lattice, coverage, intersect, spread, whole
@@ -75,8 +76,16 @@ def lay_tiles(
     frame: Pixels, preprocessing: Preprocessing, *, roi: Box | None = None, kind: InputKind = "auto"
 ) -> Layout:
     """At least one tile over the field of view, or over the part of it inside `roi`."""
-    if honeycomb := find_honeycomb(frame):
-        frame = without_honeycomb(frame, honeycomb)
+    with ThreadPoolExecutor(1) as pool:  # few frames have a honeycomb, so the tiles need not wait
+        plain = pool.submit(_lay_tiles, frame, None, preprocessing, roi, kind)
+        if (honeycomb := find_honeycomb(frame)) is None:
+            return plain.result()
+    return _lay_tiles(without_honeycomb(frame, honeycomb), honeycomb, preprocessing, roi, kind)
+
+
+def _lay_tiles(
+    frame: Pixels, honeycomb: Honeycomb | None, preprocessing: Preprocessing, roi: Box | None, kind: InputKind
+) -> Layout:
     view = full_view(frame) if kind == "patch" else find_view(frame)
     single = kind == "patch" or preprocessing.tiling == "view"
     if kind == "auto" and not single and _is_patch(frame, view, preprocessing):

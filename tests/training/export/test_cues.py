@@ -11,7 +11,7 @@ from lithoscope.bundle.folder import read_bundle
 from lithoscope.bundle.names import name_prototype
 from lithoscope.classifier import load_engine
 from lithoscope.explain.cues import SplitTile
-from lithoscope.explain.references import References
+from lithoscope.explain.references import Change, References
 from lithoscope.result import DESCRIPTORS, marked
 from lithoscope_training.cli.prune import prune
 from lithoscope_training.core.checkpoint import run_folder
@@ -75,7 +75,9 @@ def test_among_six_classes_the_cue_is_the_one_that_sets_the_two_apart(tmp_path):
             analysis = engine.analyse(variant(rng, own))
             tile, output = analysis.layout.tiles[0].pixels, analysis.assessment.outputs[0]
             best = np.where(owners == own, output.scores, -np.inf).argmax()
-            bars = references.descriptors(SplitTile(tile, output.cells), output, own, rival)[best]
+            bars = references.descriptors([Change(SplitTile(tile, output.cells), output, own, rival)])[0][
+                best
+            ]
             assert DESCRIPTORS[np.abs(bars).argmax()] == cue, (own, rival, bars)
     assert all(any(dict(entry.descriptors).values()) for entry in engine.manifest.prototypes)
 

@@ -12,7 +12,7 @@ from lithoscope.bundle.folder import read_bundle
 from lithoscope.classifier import load_engine
 from lithoscope.drawing.canvas import from_png
 from lithoscope.explain.cues import SplitTile
-from lithoscope.explain.references import References
+from lithoscope.explain.references import Change, References
 from lithoscope.image.geometry import edges, resize
 from lithoscope.io.sources import read_frame
 from lithoscope.result import DESCRIPTORS
@@ -117,7 +117,11 @@ def test_global_descriptors_are_the_score_weighted_mean_of_the_local_ones(datase
             analysis = engine.analyse(pixels(sample))
             tile, output = analysis.layout.tiles[0].pixels, analysis.assessment.outputs[0]
             scores.append(output.scores[0])
-            local.append(references.descriptors(SplitTile(tile, output.cells), output, own.label, rival)[0])
+            local.append(
+                references.descriptors([Change(SplitTile(tile, output.cells), output, own.label, rival)])[0][
+                    0
+                ]
+            )
     stored = list(dict(own.descriptors).values())
     assert stored == pytest.approx(np.average(local, axis=0, weights=scores), abs=1e-3)
 

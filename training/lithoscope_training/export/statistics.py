@@ -13,7 +13,7 @@ from lithoscope.explain.boxes import peak_box
 from lithoscope.explain.contrast import summarise
 from lithoscope.explain.cues import Cues, SplitTile, measure_cues
 from lithoscope.explain.descriptors import local_descriptors
-from lithoscope.explain.references import References
+from lithoscope.explain.references import Change, References
 from lithoscope.families.registry import family_of
 from lithoscope.frame.field_of_view import corners, polygon_mask
 from lithoscope.frame.inference import TileOutput, run_tiles
@@ -111,9 +111,8 @@ def global_descriptors(
             if references:
                 rival = labels[np.where(own, -np.inf, family.logits(output.scores)).argmax()]
                 scores.append(weights * own[owners])
-                local.append(
-                    references.descriptors(SplitTile(tile.pixels, output.cells), output, sample.label, rival)
-                )
+                change = Change(SplitTile(tile.pixels, output.cells), output, sample.label, rival)
+                local += references.descriptors([change])
             else:
                 scores.append(weights)
                 local.append(local_descriptors(tile.pixels, output, network, manifest.perturbations))
