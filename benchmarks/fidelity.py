@@ -1,7 +1,7 @@
 """Whether speed changed the meaning: the served results against those of the plain path.
 
-The plain path cuts each tile from the frame by itself, and changes all its cells. Where the bundle has its
-checkpoint beside it, the network is PyTorch's, on whole tiles.
+The plain path cuts each tile from the frame by itself, and runs and changes all its cells. Where the bundle
+has its checkpoint beside it, the network is PyTorch's, on whole tiles.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ def _plain(model: Path | None) -> Classifier:
     bundle = read_bundle(model or DEMO)
     apart = bundle.manifest.preprocessing.model_copy(update={"isolated_cells": False})
     engine = Engine(Bundle(bundle.manifest.model_copy(update={"preprocessing": apart}), bundle.files), "cpu")
+    engine.prefilter = None
     if model:
         network = FAMILY.load(load_checkpoint(run_folder(model)))
 

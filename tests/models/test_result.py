@@ -16,7 +16,7 @@ from lithoscope.image.geometry import Box, edges, intersect, whole
 from support.dicoms import dataset, to_bytes
 from support.pictures import centre, encode, phantom, with_orientation
 
-PROTOTYPES = 17  # in the demo
+PROTOTYPES = 16  # in the demo
 
 
 @pytest.fixture(scope="module")

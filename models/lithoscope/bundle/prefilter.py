@@ -13,7 +13,7 @@ import numpy as np
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
 BLOCKS = 8  # along a cell's side
-BLOCK_FEATURES = 4
+BLOCK_FEATURES = 7
 
 
 class Prefilter(NamedTuple):
@@ -48,11 +48,16 @@ def _apply(layer: FloatArray, values: FloatArray) -> FloatArray:
 
 
 def block_features(cells: Pixels) -> FloatArray:
-    """From N × s × s × 3 to N × BLOCKS² × 4: each block's brightness, two colour ratios and detail."""
+    """From N × s × s × 3 to N × BLOCKS² × 7.
+
+    They are each block's detail, its brightness and two colour ratios, and those three against its cell's.
+    """
     column, size = cells.reshape(-1, *cells.shape[2:]), (BLOCKS, BLOCKS * len(cells))
     means, grey = cv2.resize(column, size, interpolation=cv2.INTER_AREA), column[..., 1].copy()
     flat = cv2.resize(means[..., 1], grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
     detail = cv2.resize(cv2.absdiff(grey, flat).astype(np.float32), size, interpolation=cv2.INTER_AREA)
     red, green, blue = cv2.split(np.log(means.astype(np.float32) + 8))
-    features = [green - 4.5, 3 * (red - green), 3 * (blue - green), np.log(detail + 0.5) - green + 4]
-    return cv2.merge(features).reshape(len(cells), BLOCKS**2, BLOCK_FEATURES)
+    # The constants only bring each feature to about 0 ± 1.
+    planes = [np.log(detail + 0.5) - green + 4, green - 4.5, 3 * (red - green), 3 * (blue - green)]
+    own = np.reshape(planes, (len(planes), len(cells), -1))
+    return np.stack([*own, *(3 * (own[1:] - own[1:].mean(axis=2, keepdims=True)))], axis=-1)

@@ -84,7 +84,7 @@ def split_bands(picture: Pixels) -> tuple[FloatArray, FloatArray]:
 def strengths(bands: FloatArray, cells: Mask) -> FloatArray:
     squares = [cv2.norm(band, cv2.NORM_L2SQR, cells.view(np.uint8)) for band in bands]
     return np.asarray(
-        np.sqrt(np.divide(squares, max(1, np.count_nonzero(cells))) + _FAINTEST**2), bands.dtype
+        np.sqrt(np.array(squares) / max(1, int(np.count_nonzero(cells))) + _FAINTEST**2), bands.dtype
     )
 
 

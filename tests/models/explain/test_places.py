@@ -1,6 +1,7 @@
 """Boxes, and which of them get a mark."""
 
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from lithoscope.io.sources import read_frame
 from lithoscope.multiframe.smoothing import TemporalSmoother
 from lithoscope.result import marked
 from support.needs import ROOT
+from support.pictures import phantom
 
 FIXTURES = ROOT / "tests/fixtures"
 RED = next(FIXTURES.glob("format-1/data/red/*/private0.png"))
@@ -99,3 +101,20 @@ def test_an_old_bundle_explains_as_it_did_in_live_video_too(version):
             assert dict(now.descriptors.local) == pytest.approx(dict(then.descriptors.local), abs=0.02)
             assert re.sub(r"\d+\.\d+", "", now.sentence) == re.sub(r"\d+\.\d+", "", then.sentence)
             assert f" {abs(now.contribution):.2f} " in now.sentence
+
+
+def test_descriptors_are_measured_in_the_best_of_the_tiles_that_hold_the_box():
+    engine = load_engine(None, "cpu")
+    analysis = engine.analyse(phantom(["CYS"], 0).frame)
+    with patch.object(engine._references, "descriptors", wraps=engine._references.descriptors) as measure:
+        result = engine.explain(analysis, descriptors="all", overlays="none")
+    boxes, choices = {entry.id: entry.box for entry in result.prototypes}, 0
+    for change in measure.call_args.args[0]:
+        for p in change.wanted:
+            used, box = analysis.assessment.used, boxes[engine.manifest.prototypes[p].id]
+            peaks = [output.similarity[p][output.cells].max() for output in used]
+            holders = [output for output, peak in zip(used, peaks, strict=True) if peak == max(peaks)]
+            assert change.output.scores[p] == max(output.scores[p] for output in holders)
+            assert intersect(box, change.output.box)
+            choices += change.output is not holders[0]
+    assert choices

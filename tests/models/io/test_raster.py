@@ -163,3 +163,12 @@ def test_a_missing_file_is_an_input_error_that_does_not_name_it(tmp_path):
     with pytest.raises(InputError, match="No such file") as caught:
         read(tmp_path / "Planted Name.png")
     assert "Planted" not in str(caught.value)
+
+
+@given(st.integers(0, 999), st.integers(0, 2), st.booleans(), st.booleans())
+def test_a_plain_jpeg_has_the_pixels_of_one_that_takes_the_long_way(seed, subsampling, progressive, rgb):
+    rng = np.random.default_rng(seed)
+    picture = rng.integers(256, size=(*rng.integers(1, 70, 2), 3), dtype=np.uint8)
+    options = {"subsampling": 0 if rgb else subsampling, "progressive": progressive, "keep_rgb": rgb}
+    plain, tagged = (encode(picture, "JPEG", icc_profile=icc, **options) for icc in (None, SRGB_PROFILE))
+    assert np.array_equal(read(plain), read(tagged))

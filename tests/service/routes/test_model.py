@@ -29,7 +29,7 @@ def test_every_link_of_a_result_is_a_different_picture_marked_as_demo(client, fr
     gallery = client.get("/prototypes").json()
     assert links == {entry["image_url"] for group in gallery["classes"] for entry in group["prototypes"]}
     pictures = {client.get(link).content for link in links}
-    assert len(pictures) == len(links) == 17
+    assert len(pictures) == len(links) == 16
     assert all(tuple(from_png(picture)[-1, -1]) == WARNING for picture in pictures)
 
 

@@ -127,7 +127,7 @@ def _train(cells: _Cells, rng: np.random.Generator) -> _Student:
         outputs = student(blocks[batch])
         loss = nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], stone[batch].sigmoid())
         optimiser.zero_grad()
-        (loss + nn.functional.mse_loss(outputs[:, 1:], context[batch]) / spread).backward()  # type: ignore[no-untyped-call]
+        (loss + nn.functional.mse_loss(outputs[:, 1:], context[batch]) / spread).backward()
         optimiser.step()
         annealing.step()
     return student
