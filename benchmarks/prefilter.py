@@ -2,7 +2,7 @@
 
 python benchmarks/prefilter.py [--model DIR] [--frames DATA] [--count N]
 
-Without `--frames` it uses phantoms: as they are, and with the whole stone or half of it turned to another hue.
+Without `--frames` it uses phantoms: as they are, and with all or half of the stone in another hue.
 """
 
 import argparse
@@ -52,8 +52,8 @@ def report(name: str, frames: Iterable[Pixels], engine: Engine) -> None:
         rows.append((1, few, many, (kept & found).sum(), found.sum(), same, ok and not was_ok, was_ok))
     count, few, many, kept, found, same, gained, was_ok = np.sum(rows, axis=0)
     print(
-        f"{name}, {count} frames: {few / many:.0%} of the cells are run, and {kept / found:.1%} of the stone is "
-        f"kept; {same} keep their status; {was_ok} are ok without it, and {gained} others with it"
+        f"{name}, {count} frames: {few / many:.0%} of the cells are run, and {kept / found:.1%} of the "
+        f"stone is kept; {same} keep their status; {was_ok} are ok without it, and {gained} others with it"
     )
 
 

@@ -9,8 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
-_HALVED_FROM = 3  # times the target's size
-
 
 class Box(BaseModel):
     """A rectangle in pixels of the image as a viewer shows it, from the top left."""
@@ -59,9 +57,10 @@ def clip(box: Box, bounds: Box) -> Box:
 
 def resize(picture: Pixels, width: int, height: int) -> Pixels:
     """The one resampling that training and serving share."""
-    # OpenCV averages 2 × 2 pixels far more quickly than other areas, and they are too small to add blur.
-    if picture.shape[1] >= _HALVED_FROM * width and picture.shape[0] >= _HALVED_FROM * height:
-        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    # OpenCV averages 2 × 2 pixels far more quickly than other areas. Up to a reduction by four, linear
+    # interpolation to twice the size passes over no pixel, and the two steps blur as much as one.
+    if 2 * width < picture.shape[1] <= 4 * width and 2 * height < picture.shape[0] <= 4 * height:
+        picture = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     method = cv2.INTER_AREA if width < picture.shape[1] else cv2.INTER_CUBIC
     return cv2.resize(picture, (width, height), interpolation=method)
 
