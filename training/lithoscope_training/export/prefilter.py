@@ -21,10 +21,10 @@ from lithoscope_training.data.samples import Sample
 
 _MOST_FRAMES = 300
 _HELD_OUT = 3  # one group in so many sets the threshold
-_MISSED = 0.002, 0.03  # of the held-out stone cells, as they are and recoloured
+_MISSED = 0.005, 0.03  # of the held-out stone cells, as they are and recoloured
 _LEAST_SKIPPED = 0.25  # of the held-out cells
 _WIDTHS = 32, 64
-_STEPS, _BATCH = 1000, 256
+_STEPS, _BATCH = 2000, 256
 
 
 class _Cells(NamedTuple):
