@@ -6,6 +6,7 @@ has its checkpoint beside it, the network is PyTorch's, on whole tiles.
 
 from collections.abc import Sequence
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -13,9 +14,12 @@ from harness import leader, serving
 from scipy.stats import spearmanr
 
 from lithoscope import Classifier, Limits, Result
-from lithoscope.bundle.folder import DEMO, Bundle, read_bundle
+from lithoscope.bundle.folder import DEMO, read_bundle
 from lithoscope.bundle.session import Maps
 from lithoscope.engine import Engine
+from lithoscope.families.base import Match
+from lithoscope.families.protopnet import BestCells
+from lithoscope.frame import tiling
 from lithoscope.image.arrays import Pixels
 from lithoscope.result import DESCRIPTORS
 from lithoscope_training.core.checkpoint import load_checkpoint, run_folder
@@ -24,8 +28,7 @@ from lithoscope_training.families.protopnet.family import FAMILY
 
 def _plain(model: Path | None) -> Classifier:
     bundle = read_bundle(model or DEMO)
-    apart = bundle.manifest.preprocessing.model_copy(update={"isolated_cells": False})
-    engine = Engine(Bundle(bundle.manifest.model_copy(update={"preprocessing": apart}), bundle.files), "cpu")
+    engine = Engine(bundle, "cpu")
     engine.prefilter = None
     if model:
         network = FAMILY.load(load_checkpoint(run_folder(model)))
@@ -44,7 +47,11 @@ def report(model: Path | None, files: list[bytes]) -> None:
         for file in files:
             reply = client.post("/classify", content=file, params={"overlays": "none"})
             served = Result.model_validate_json(reply.raise_for_status().content)
-            expected = plain.classify(file, overlays="none")
+            with (
+                patch.object(tiling, "_MOST_SHARED_CELLS", 0),
+                patch.object(BestCells, "cells_read", Match.cells_read),
+            ):
+                expected = plain.classify(file, overlays="none")
             same.append((leader(served) == leader(expected), served.status == expected.status))
             local = {entry.id: entry.descriptors.local for entry in expected.prototypes}
             for entry in served.prototypes:

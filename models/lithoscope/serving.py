@@ -14,8 +14,7 @@ from lithoscope.bundle.session import Device
 from lithoscope.classifier import Classifier, load_engine, parse_roi
 from lithoscope.drawing.canvas import from_png, to_png
 from lithoscope.drawing.generated import PrototypeRenderer
-from lithoscope.engine import StageHook
-from lithoscope.errors import InputError
+from lithoscope.engine import FrameAnalysis, StageHook
 from lithoscope.explain.evidence import Detail, image_url
 from lithoscope.families.registry import FAMILIES
 from lithoscope.findings import Figure, Findings
@@ -41,7 +40,7 @@ from lithoscope.multiframe.pictures import SightingPicture
 from lithoscope.multiframe.recall import StoredFrame, stored_frames
 from lithoscope.multiframe.smoothing import TemporalSmoother
 from lithoscope.phantoms.files import phantom_jpeg
-from lithoscope.result import CaseFrame, Result
+from lithoscope.result import CaseFrame
 from lithoscope.wording.answer import in_words
 from lithoscope.wording.case import with_case_summary
 
@@ -54,6 +53,7 @@ __all__ = [
     "Figure",
     "File",
     "Findings",
+    "FrameAnalysis",
     "InputKind",
     "PrototypeRenderer",
     "ServedModel",
@@ -138,19 +138,12 @@ class ServedModel(Classifier):
             )
 
     def open_stream(self) -> TemporalSmoother:
-        """What `classify_live` remembers of one live video."""
+        """What is remembered of one live video."""
         return TemporalSmoother(self._engine)
 
-    def classify_live(
-        self, stream: TemporalSmoother, image: Source, moment: float, descriptors: Detail
-    ) -> Result:
-        """The smoothed result for a frame seen at `moment`, in seconds."""
-        try:
-            analysis = self._analyse(image, None, "auto", None)
-        except InputError:
-            stream.forget()
-            raise
-        return stream.explain(analysis, moment, descriptors)
+    def analyse_live(self, image: Source) -> FrameAnalysis:
+        """What a `TemporalSmoother` takes. Several frames of a stream may be analysed at once."""
+        return self._analyse(image, None, "auto", None)
 
     def check_device(self) -> str | None:
         """Why the device cannot run the model, or None if it can. It quotes no patient's image."""

@@ -14,7 +14,7 @@ from lithoscope.bundle.batching import Batcher
 from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
 from lithoscope.bundle.prefilter import Prefilter, block_features
 from lithoscope.errors import BundleError, DeviceError
-from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when ONNX Runtime is first imported
 
@@ -115,12 +115,18 @@ class Network:
             stone = stone_logits(stone, weights)
         return Maps(similarity, features, stone)
 
-    def run_filtered(self, tiles: Sequence[Pixels], prefilter: Prefilter | None) -> Maps:
-        """Like `run`, but the cells that `prefilter` rules out are not stone, and their other maps are 0."""
+    def run_filtered(
+        self, tiles: Sequence[Pixels], in_view: Sequence[Mask], prefilter: Prefilter | None
+    ) -> Maps:
+        """Like `run`, but a `prefilter` rules out background, and the cells that no tile has `in_view`.
+
+        Those are not stone, and their other maps are 0.
+        """
         if prefilter is None or len(tiles) == 1 or (weights := self.constant(STONE_WEIGHTS)) is None:
             return self.run(tiles)
         cells, places = distinct_cells(tiles, self.shape[0])
         kept, context = prefilter(block_features(cells))
+        kept &= np.bincount(places[np.array(in_view)], minlength=len(cells)) > 0
         kept[0] |= not kept.any()  # the outputs' sizes are known only from a pass
         found = self.run_cells(cells[kept])
         similarity, features, hidden = (np.zeros((len(cells), part.shape[1]), part.dtype) for part in found)

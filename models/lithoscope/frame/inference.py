@@ -48,9 +48,11 @@ def run_tiles(
     tiles: list[Tile], network: Network, manifest: Manifest, prefilter: Prefilter | None = None
 ) -> list[TileOutput]:
     """One output for each tile, in their order."""
-    return read_maps(
-        tiles, network.run_filtered([tile.pixels for tile in tiles], prefilter), network, manifest
-    )
+    return read_maps(tiles, compute_maps(tiles, network, prefilter), network, manifest)
+
+
+def compute_maps(tiles: list[Tile], network: Network, prefilter: Prefilter | None) -> Maps:
+    return network.run_filtered([tile.pixels for tile in tiles], [tile.cells for tile in tiles], prefilter)
 
 
 def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifest) -> list[TileOutput]:

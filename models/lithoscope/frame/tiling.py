@@ -26,6 +26,7 @@ _STRIDE = 0.8  # of a tile's side, at most
 _MOST_TILES = 12  # along a side; beyond that, tiles are spaced out
 _MOST_CELLS = 256  # along a side, which bounds the heatmaps of very long pictures
 _MOST_SHARED_CELLS = 32  # along a side, for the tiles to be taken from one picture
+_ROUNDED_FROM = 25  # pixels along a cell; rounding then changes the scale by 2% at most
 _FOCUS_TILE = 128  # blur is measured at the scale at which a tile has at most this side,
 _FOCUS_PITCH = 4  # and fibres lie at most this far apart: what they cannot resolve is no fault of focus
 
@@ -100,14 +101,10 @@ def _lay_tiles(
 
     grid, longest = preprocessing.grid, max(region.width, region.height)
     cell = longest / grid if single else max(patch_side(view, preprocessing) / grid, longest / _MOST_CELLS)
-    rows, columns = (max(1, round(length / cell)) for length in (region.height, region.width))
-    lattice = Lattice(
-        region.x + (region.width - columns * cell) / 2,
-        region.y + (region.height - rows * cell) / 2,
-        cell,
-        rows,
-        columns,
-    )
+    # On whole pixels, a cell is the same picture whether it is cut with one tile or with the whole view.
+    rounded = preprocessing.isolated_cells and not single and cell >= _ROUNDED_FROM
+    lattice = _lattice(region, cell, whole_pixels=rounded)
+    rows, columns = lattice.rows, lattice.columns
     starts = list(product(_starts(rows, grid), _starts(columns, grid)))
     shared = None
     if preprocessing.isolated_cells and len(starts) > 1 and max(rows, columns) <= _MOST_SHARED_CELLS:
@@ -139,6 +136,15 @@ def _lay_tiles(
     # A single tile enlarges its region, which may then lack detail however sharp the frame.
     focus = Focus(blur, excuses_smoothness=roi is not None and not single and blur < SLIGHT_BLUR)
     return Layout(view, lattice, tiles, frame, focus)
+
+
+def _lattice(region: Box, cell: float, *, whole_pixels: bool) -> Lattice:
+    """Centred on the region."""
+    snap = round if whole_pixels else float
+    cell = snap(cell)
+    rows, columns = (max(1, round(length / cell)) for length in (region.height, region.width))
+    x, y = region.x + (region.width - columns * cell) / 2, region.y + (region.height - rows * cell) / 2
+    return Lattice(snap(x), snap(y), cell, rows, columns)
 
 
 def _is_patch(frame: Pixels, view: View, preprocessing: Preprocessing) -> bool:

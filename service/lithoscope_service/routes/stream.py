@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lithoscope import InputError, Result
 from lithoscope.result import Failure
-from lithoscope.serving import Detail
+from lithoscope.serving import Detail, FrameAnalysis
 from lithoscope_service.http.jobs import ServiceDep
 from lithoscope_service.runtime.capacity import Reservation, Unavailable
 from lithoscope_service.runtime.scheduler import Cost
@@ -23,6 +23,7 @@ from lithoscope_service.telemetry.context import RequestContext, request_context
 
 router = APIRouter()
 
+_AT_ONCE = 2  # frames of one stream: one is decoded and screened while the other is in the network
 _CHOICES = "descriptors must be top, all or none."
 
 
@@ -91,11 +92,14 @@ class _Stream:
         self._smoother = service.model.open_stream()
         self._newest: deque[_Frame] = deque(maxlen=1)
         self._arrival = anyio.Event()
+        self._latest: anyio.Event | None = None  # set once the frame that was taken last is smoothed
+        self._sending = anyio.Lock()
 
     async def run(self) -> None:
         self._service.device.require()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._answer_frames)
+            for _ in range(_AT_ONCE):
+                tasks.start_soon(self._answer_frames)
             await self._take_messages()
             tasks.cancel_scope.cancel()
 
@@ -104,10 +108,11 @@ class _Stream:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
             if (data := message.get("bytes")) is not None:
                 arrived, largest = time.monotonic(), max(largest, len(data))
-                self._reservation.hold(self._service.capacity.memory, 2 * largest)  # one waits, one runs
+                self._reservation.hold(self._service.capacity.memory, (1 + _AT_ONCE) * largest)
                 cost = await self._service.estimate([io.BytesIO(data)])
                 self._newest.append(_Frame(next(sequence), data, arrived, self._descriptors, cost))
                 self._arrival.set()
+                self._arrival = anyio.Event()
                 continue
             try:
                 self._descriptors = (
@@ -120,26 +125,40 @@ class _Stream:
     async def _answer_frames(self) -> None:
         while True:
             while not self._newest:
-                self._arrival = anyio.Event()
                 await self._arrival.wait()
             context = RequestContext()  # each frame is timed by itself
             request_context.set(context)
             cost = self._newest[0].cost
             async with self._service.turn(cost):
                 # The frame is chosen only now, so that a wait for a worker does not age it.
-                if self._newest[0].cost.memory > 1.1 * cost.memory:
-                    continue  # a larger picture has taken its place, and needs a turn of its own
-                reply = await self._service.run(partial(self._answer, self._newest.pop()))
+                if not self._newest or self._newest[0].cost.memory > 1.1 * cost.memory:
+                    continue  # it is taken, or a larger picture has its place and needs a turn of its own
+                reply = await self._answer(self._newest.pop())
             self._service.metrics.count_stages(context)
-            await self._socket.send_text(reply)
+            async with self._sending:
+                await self._socket.send_text(reply)
 
-    def _answer(self, frame: _Frame) -> str:
-        service = self._service
+    async def _answer(self, frame: _Frame) -> str:
+        """Frames are analysed side by side, but smoothed in their order."""
+        earlier, done = self._latest, anyio.Event()
+        self._latest, service = done, self._service
+        found: FrameAnalysis | InputError
         try:
-            result = service.model.classify_live(self._smoother, frame.data, frame.arrived, frame.descriptors)
+            found = await service.run(partial(service.model.analyse_live, frame.data))
         except InputError as error:
-            return _error(frame.sequence, error.code, error.message)
-        service.metrics.count_answer("stream", result)
+            found = error
+        if earlier:
+            await earlier.wait()
+        reply = await service.run(partial(self._reply, frame, found))
+        done.set()
+        return reply
+
+    def _reply(self, frame: _Frame, found: FrameAnalysis | InputError) -> str:
+        if isinstance(found, InputError):
+            self._smoother.forget()
+            return _error(frame.sequence, found.code, found.message)
+        result = self._smoother.explain(found, frame.arrived, frame.descriptors)
+        self._service.metrics.count_answer("stream", result)
         with stage("encode"):
             return StreamResult(**dict(result), sequence=frame.sequence).model_dump_json()
 

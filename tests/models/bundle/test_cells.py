@@ -38,7 +38,7 @@ def test_the_stone_finder_takes_the_mean_of_the_neighbours_that_a_tile_has(grid)
 
 @pytest.fixture(scope="module")
 def engines():
-    """The demo, and the demo made to cut each tile alone and to change all its cells."""
+    """The demo, and the demo made to change all of a tile's cells."""
     engine = load_engine(None, "cpu")
     apart = engine.manifest.preprocessing.model_copy(update={"isolated_cells": False})
     manifest = engine.manifest.model_copy(update={"preprocessing": apart})
@@ -51,14 +51,17 @@ def counting(engine, work):
 
 
 @pytest.mark.parametrize("roi", [None, Box(x=420, y=250, width=520, height=200)])
-def test_tiles_that_share_their_cells_cost_less_and_answer_alike(engines, roi):
-    frame = phantom(["WD"], 3).frame
-    (ours, few), (plain, many) = (counting(e, lambda e=e: e.analyse(frame, roi=roi)) for e in engines)
-    assert few < many
+def test_tiles_that_share_their_cells_are_those_that_are_cut_alone(engines, roi, monkeypatch):
+    frame, engine = phantom(["WD"], 3).frame, engines[0]
+    ours = engine.analyse(frame, roi=roi)
+    monkeypatch.setattr("lithoscope.frame.tiling._MOST_SHARED_CELLS", 0)
+    plain = engine.analyse(frame, roi=roi)
     assert ours.assessment.answer.classes[0].label == plain.assessment.answer.classes[0].label == "WD"
     for one, other in zip(ours.layout.tiles, plain.layout.tiles, strict=True):
         assert one.box == other.box
-        assert np.abs(one.pixels.astype(int) - other.pixels).mean() < 3
+        assert np.abs(one.pixels.astype(int) - other.pixels)[one.inside & other.inside].mean() < 0.1
+    tiles = [tile.pixels for tile in ours.layout.tiles]
+    assert counting(engine, lambda: engine.network.run(tiles))[1] < len(tiles) * 16
     assert ours.layout.focus.blur == pytest.approx(plain.layout.focus.blur, rel=0.05)
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import numpy as np
 import pytest
@@ -28,6 +29,20 @@ def test_a_first_frame_gets_the_result_of_classify_with_its_number(client, frame
         with streaming(client, query) as socket:
             socket.send('{"key": "ignored, since none is set"}')
             assert ask(socket, data) == expected | {"sequence": 0}
+
+
+def test_frames_that_are_worked_on_together_are_answered_in_their_order(client, frame):
+    """A broken frame is done with long before the picture that came just ahead of it."""
+    messages, replies = [encode(frame, "BMP"), b"broken"] * 10, []
+    with streaming(client) as socket:
+        for data in messages:
+            socket.send(data)
+            time.sleep(0.02)
+        while not replies or replies[-1]["sequence"] < len(messages) - 1:
+            replies.append(json.loads(socket.recv(60)))
+    numbers = [reply["sequence"] for reply in replies]
+    assert numbers == sorted(set(numbers))
+    assert ["error" in reply for reply in replies] == [number % 2 == 1 for number in numbers]
 
 
 def test_the_documented_example_runs(client, monkeypatch, capsys):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lithoscope.classifier import load_engine
+from lithoscope.frame.inference import compute_maps
 from lithoscope.frame.tiling import lay_tiles
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.export import prefilter
@@ -34,13 +35,11 @@ def fit(samples, engine):
 
 @pytest.mark.usefixtures("lenient")
 def test_it_rules_out_background_and_keeps_the_stone(samples, engine):
-    tiles = [tile.pixels for tile in lay_tiles(phantom(["WW"], 0).frame, engine.manifest.preprocessing).tiles]
-    filtered, stone = (
-        engine.network.run_filtered(tiles, fit(samples, engine)),
-        engine.network.run(tiles).stone > 0,
-    )
+    tiles = lay_tiles(phantom(["WW"], 0).frame, engine.manifest.preprocessing).tiles
+    filtered, plain = (compute_maps(tiles, engine.network, one) for one in (fit(samples, engine), None))
+    stone, in_view = plain.stone > 0, np.array([tile.cells for tile in tiles])
     assert (filtered.stone[stone] > 0).mean() > 0.9
-    assert np.isinf(filtered.stone[~stone]).mean() > 0.5
+    assert np.isinf(filtered.stone[in_view & ~stone]).mean() > 0.5
 
 
 @pytest.mark.usefixtures("lenient")

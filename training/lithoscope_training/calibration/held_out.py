@@ -11,7 +11,7 @@ from lithoscope.bundle.prefilter import Prefilter
 from lithoscope.bundle.session import Network
 from lithoscope.frame.assessment import Assessment, assess
 from lithoscope.frame.focus import Focus
-from lithoscope.frame.inference import TileOutput, read_maps
+from lithoscope.frame.inference import TileOutput, compute_maps, read_maps
 from lithoscope.frame.ood import OodDetector
 from lithoscope.frame.tiling import lay_tiles
 from lithoscope.image.arrays import FloatArray
@@ -60,7 +60,7 @@ def run_held_out(
     for sample in track(wanted, "Classifying held-out images"):
         frame = read_frame(sample.path, Limits())
         layout = lay_tiles(frame, models[0].manifest.preprocessing)
-        maps = network.run_filtered([tile.pixels for tile in layout.tiles], prefilter)
+        maps = compute_maps(layout.tiles, network, prefilter)
         for found, model in zip(images, models, strict=True):
             if sample.digest in model.digests:
                 own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps
