@@ -34,10 +34,10 @@ class View:
         """The view's diameter, or short side."""
         return min(self.extent.width, self.extent.height)
 
-    def cut(self, frame: Pixels, box: Box, size: int) -> tuple[Pixels, Mask]:
+    def cut(self, frame: Pixels, box: Box, size: int, cell: int = 1) -> tuple[Pixels, Mask]:
         """A square of the frame at size × size, black outside the view, and the mask of the view."""
         inside = polygon_mask(self.outline, box, size)
-        return black_out(cut(frame, box, size), inside), inside
+        return black_out(cut(frame, box, size, cell), inside), inside
 
 
 def black_out(picture: Pixels, inside: Mask) -> Pixels:

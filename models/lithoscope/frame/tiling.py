@@ -65,7 +65,10 @@ class _Square(NamedTuple):
         cls, frame: Pixels, view: View, lattice: Lattice, row: int, column: int, cells: int, of: Preprocessing
     ) -> Self:
         size = cells * of.input_size // of.grid
-        return cls(row, column, *view.cut(frame, _square_box(lattice, row, column, cells), size))
+        box = _square_box(lattice, row, column, cells)
+        return cls(
+            row, column, *view.cut(frame, box, size, lattice.cell if isinstance(lattice.cell, int) else 1)
+        )
 
 
 def patch_side(view: View, preprocessing: Preprocessing) -> float:

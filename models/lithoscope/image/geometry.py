@@ -65,14 +65,23 @@ def resize(picture: Pixels, width: int, height: int) -> Pixels:
     return cv2.resize(picture, (width, height), interpolation=method)
 
 
-def cut(picture: Pixels, box: Box, size: int) -> Pixels:
-    """A square `box` of a picture at size × size. What lies beyond the picture is black."""
+def cut(picture: Pixels, box: Box, size: int, cell: int = 1) -> Pixels:
+    """A square `box` of a picture at size × size. What lies beyond the picture is black.
+
+    If the box is made of cells of that side, those on the picture's edge are filled from it, so none shifts.
+    """
     tile = np.zeros((size, size, *picture.shape[2:]), picture.dtype)
     if part := intersect(box, whole(picture)):
         left, top, right, bottom = edges(part)
+        pixels = picture[top:bottom, left:right]
+        margins = [gap % cell for gap in (top - box.y, box.y - bottom, left - box.x, box.x - right)]
+        if any(margins):
+            above, below, before, after = margins
+            pixels = cv2.copyMakeBorder(pixels, above, below, before, after, cv2.BORDER_REPLICATE)
+            part = box_between(left - before, top - above, right + after, bottom + below)
         target = clip(rescale(part, box, size), whole(tile))
         x0, y0, x1, y1 = edges(target)
-        tile[y0:y1, x0:x1] = resize(picture[top:bottom, left:right], target.width, target.height)
+        tile[y0:y1, x0:x1] = resize(pixels, target.width, target.height)
     return tile
 
 
@@ -116,7 +125,7 @@ class Lattice:
 
     x: float
     y: float
-    cell: float
+    cell: float  # an int where the cells lie on whole pixels
     rows: int
     columns: int
 

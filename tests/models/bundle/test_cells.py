@@ -51,8 +51,9 @@ def counting(engine, work):
 
 
 @pytest.mark.parametrize("roi", [None, Box(x=420, y=250, width=520, height=200)])
-def test_tiles_that_share_their_cells_are_those_that_are_cut_alone(engines, roi, monkeypatch):
-    frame, engine = phantom(["WD"], 3).frame, engines[0]
+@pytest.mark.parametrize("rows", [slice(None), slice(101, 612)], ids=["whole view", "cropped view"])
+def test_tiles_that_share_their_cells_are_those_that_are_cut_alone(engines, roi, rows, monkeypatch):
+    frame, engine = np.ascontiguousarray(phantom(["WD"], 3).frame[rows]), engines[0]
     ours = engine.analyse(frame, roi=roi)
     monkeypatch.setattr("lithoscope.frame.tiling._MOST_SHARED_CELLS", 0)
     plain = engine.analyse(frame, roi=roi)
