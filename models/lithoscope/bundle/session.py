@@ -166,9 +166,10 @@ class Network:
         batch = max(_BATCH, _BATCH_PIXELS // len(tiles[0]) ** 2)
         threads = int(np.clip(len(tiles) // _LEAST_CELLS, 1, self._threads))
         parts = np.array_split(np.asarray(tiles), threads * ceil(len(tiles) / batch / threads))
-        with ThreadPoolExecutor(threads) as pool:
-            each = pool.map if threads > 1 else map
-            batches = list(each(lambda part: self._session.run(names, {INPUT: part}), parts))
+        run, own = (lambda part: self._session.run(names, {INPUT: part})), len(parts) // threads
+        with ThreadPoolExecutor(max(1, threads - 1)) as pool:  # this thread takes a share too
+            others = pool.map(run, parts[own:])
+            batches = [*map(run, parts[:own]), *others]
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 

@@ -43,7 +43,7 @@ def read_jpeg_header(stream: bytes) -> JpegHeader:
             frame = (marker, *struct.unpack_from(">BHHB", stream, at + 2))
         elif marker == _SCAN and frame:
             process, bits, height, width, components = frame
-            header = JpegHeader(process, bits, height, width, components, stream.find(END, at) > 0)
+            header = JpegHeader(process, bits, height, width, components, stream.rfind(END, at) > 0)
             if bits == 12 and not header.is_lossless_kind:
                 raise InputError("unsupported_encoding", "12-bit JPEG is not supported: save it with 8 bits.")
             return header
