@@ -38,7 +38,7 @@ def recoloured(phantoms: list[Phantom], share: float) -> Iterator[Pixels]:
 
 def look(engine: Engine, frame: Pixels) -> tuple[Assessment, int]:
     with patch.object(engine.network, "_fetch", wraps=engine.network._fetch) as fetch:
-        return engine.analyse(frame).assessment, len(fetch.call_args.args[1])
+        return engine.analyse(frame).assessment, sum(len(call.args[1]) for call in fetch.call_args_list)
 
 
 def report(name: str, frames: Iterable[Pixels], engine: Engine) -> None:

@@ -16,7 +16,7 @@ from lithoscope.image.geometry import Box, edges, intersect, whole
 from support.dicoms import dataset, to_bytes
 from support.pictures import centre, encode, phantom, with_orientation
 
-PROTOTYPES = 16  # in the demo
+PROTOTYPES, CYSTINE = 16, 2  # in the demo
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_the_heatmap_peaks_on_the_stone_and_is_null_off_it(result):
 
 
 @pytest.mark.parametrize(
-    ("choice", "overlays", "least"), [("none", 0, 0), ("top", 3, 3), ("all", PROTOTYPES, PROTOTYPES)]
+    ("choice", "overlays", "least"), [("none", 0, 0), ("top", 3, CYSTINE), ("all", PROTOTYPES, PROTOTYPES)]
 )
 def test_the_options_choose_descriptors_and_overlays(demo, frame, result, choice, overlays, least):
     chosen = demo.classify(frame, descriptors=choice, overlays=choice)
@@ -68,7 +68,7 @@ def test_the_options_choose_descriptors_and_overlays(demo, frame, result, choice
     )
     described = [p for p in chosen.prototypes if p.descriptors.local]
     assert len(described) >= least
-    assert sum(p.label == "CYS" for p in described) == min(3, least)
+    assert sum(p.label == "CYS" for p in described) == min(CYSTINE, least)
     for prototype in chosen.prototypes:
         assert (
             (prototype.sentence is None)

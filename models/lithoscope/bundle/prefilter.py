@@ -10,10 +10,11 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.image.arrays import FloatArray, Pixels
 
 BLOCKS = 8  # along a cell's side
 BLOCK_FEATURES = 7
+NARROWLY = 1.0  # a cell with a lower logit has only just passed
 
 
 class Prefilter(NamedTuple):
@@ -23,8 +24,8 @@ class Prefilter(NamedTuple):
     cell_layer: FloatArray
     last_layer: FloatArray  # gives a logit that is below 0 for background, and then the `context`
 
-    def __call__(self, blocks: FloatArray) -> tuple[Mask, FloatArray]:
-        """For N cells' `block_features`: which may show stone, and N × H estimates of their context.
+    def __call__(self, blocks: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """For N cells' `block_features`: N logits, and N × H estimates of their context.
 
         The context is what a cell adds to its neighbours in the stone finder.
         """
@@ -32,7 +33,7 @@ class Prefilter(NamedTuple):
         each = np.maximum(_apply(self.block_layer, blocks), 0)
         units = np.full(BLOCKS**2, BLOCKS**-2, np.float32) @ each
         outputs = _apply(self.last_layer, np.maximum(_apply(self.cell_layer, units), 0))
-        return outputs[:, 0] >= 0, outputs[:, 1:]
+        return outputs[:, 0], outputs[:, 1:]
 
     def to_json(self) -> bytes:
         layers = {name: layer.astype(float).round(5).tolist() for name, layer in self._asdict().items()}

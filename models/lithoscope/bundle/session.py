@@ -12,7 +12,7 @@ import numpy as np
 
 from lithoscope.bundle.batching import Batcher
 from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
-from lithoscope.bundle.prefilter import Prefilter, block_features
+from lithoscope.bundle.prefilter import NARROWLY, Prefilter, block_features
 from lithoscope.errors import BundleError, DeviceError
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
@@ -125,14 +125,19 @@ class Network:
         if prefilter is None or len(tiles) == 1 or (weights := self.constant(STONE_WEIGHTS)) is None:
             return self.run(tiles)
         cells, places = distinct_cells(tiles, self.shape[0])
-        kept, context = prefilter(block_features(cells))
-        kept &= np.bincount(places[np.array(in_view)], minlength=len(cells)) > 0
+        logits, context = prefilter(block_features(cells))
+        wanted = np.bincount(places[np.array(in_view)], minlength=len(cells)) > 0
+        kept = wanted & (logits >= 0)
         kept[0] |= not kept.any()  # the outputs' sizes are known only from a pass
         found = self.run_cells(cells[kept])
         similarity, features, hidden = (np.zeros((len(cells), part.shape[1]), part.dtype) for part in found)
         hidden[:, -context.shape[1] :] = context
         similarity[kept], features[kept], hidden[kept] = found
         stone = np.where(kept[places], stone_logits(as_maps(hidden, places), weights), -np.inf)
+        # Stone that was nearly ruled out suggests more that was, such as a part of another colour.
+        if (logits[places[(stone > 0) & np.array(in_view)]] < NARROWLY).any() and not kept.all():
+            similarity[~kept], features[~kept], hidden[~kept] = self.run_cells(cells[~kept])
+            stone = stone_logits(as_maps(hidden, places), weights)
         return Maps(as_maps(similarity, places), as_maps(features, places), stone)
 
     def run_cells(self, cells: Pixels) -> Maps:

@@ -67,7 +67,7 @@ class _Square(NamedTuple):
         size = cells * of.input_size // of.grid
         box = _square_box(lattice, row, column, cells)
         return cls(
-            row, column, *view.cut(frame, box, size, lattice.cell if isinstance(lattice.cell, int) else 1)
+            row, column, *view.cut(frame, box, size, round(lattice.cell) if lattice.whole_pixels else 1)
         )
 
 
@@ -143,11 +143,11 @@ def _lay_tiles(
 
 def _lattice(region: Box, cell: float, *, whole_pixels: bool) -> Lattice:
     """Centred on the region."""
-    snap = round if whole_pixels else float
-    cell = snap(cell)
+    snap = np.rint if whole_pixels else float
+    cell = float(snap(cell))
     rows, columns = (max(1, round(length / cell)) for length in (region.height, region.width))
     x, y = region.x + (region.width - columns * cell) / 2, region.y + (region.height - rows * cell) / 2
-    return Lattice(snap(x), snap(y), cell, rows, columns)
+    return Lattice(float(snap(x)), float(snap(y)), cell, rows, columns, whole_pixels)
 
 
 def _is_patch(frame: Pixels, view: View, preprocessing: Preprocessing) -> bool:

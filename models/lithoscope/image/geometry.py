@@ -125,9 +125,10 @@ class Lattice:
 
     x: float
     y: float
-    cell: float  # an int where the cells lie on whole pixels
+    cell: float
     rows: int
     columns: int
+    whole_pixels: bool = False  # whether every cell's edges lie on them
 
     def box(self, row: float, column: float, rows: float, columns: float) -> Box:
         left, top = self.x + column * self.cell, self.y + row * self.cell

@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 import anyio
+from anyio.abc import TaskGroup, TaskStatus
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import BaseModel, Field, ValidationError
 
@@ -93,13 +94,13 @@ class _Stream:
         self._newest: deque[_Frame] = deque(maxlen=1)
         self._arrival = anyio.Event()
         self._latest: anyio.Event | None = None  # set once the frame that was taken last is smoothed
+        self._places = anyio.Semaphore(_AT_ONCE)
         self._sending = anyio.Lock()
 
     async def run(self) -> None:
         self._service.device.require()
         async with anyio.create_task_group() as tasks:
-            for _ in range(_AT_ONCE):
-                tasks.start_soon(self._answer_frames)
+            tasks.start_soon(self._answer_frames, tasks)
             await self._take_messages()
             tasks.cancel_scope.cancel()
 
@@ -112,7 +113,6 @@ class _Stream:
                 cost = await self._service.estimate([io.BytesIO(data)])
                 self._newest.append(_Frame(next(sequence), data, arrived, self._descriptors, cost))
                 self._arrival.set()
-                self._arrival = anyio.Event()
                 continue
             try:
                 self._descriptors = (
@@ -122,21 +122,31 @@ class _Stream:
                 cause = f"A text message is a JSON object with key or descriptors, and {_CHOICES}"
                 await self._socket.send_text(_error(None, "bad_message", cause))
 
-    async def _answer_frames(self) -> None:
+    async def _answer_frames(self, tasks: TaskGroup) -> None:
         while True:
+            await self._places.acquire()
             while not self._newest:
+                self._arrival = anyio.Event()
                 await self._arrival.wait()
-            context = RequestContext()  # each frame is timed by itself
-            request_context.set(context)
-            cost = self._newest[0].cost
-            async with self._service.turn(cost):
-                # The frame is chosen only now, so that a wait for a worker does not age it.
-                if not self._newest or self._newest[0].cost.memory > 1.1 * cost.memory:
-                    continue  # it is taken, or a larger picture has its place and needs a turn of its own
-                reply = await self._answer(self._newest.pop())
+            await tasks.start(self._answer_newest)
+
+    async def _answer_newest(self, task_status: TaskStatus[None]) -> None:
+        """It has started once it has its turn, so that a stream has one job in the queue at most."""
+        context = RequestContext()  # each frame is timed by itself
+        request_context.set(context)
+        cost, reply = self._newest[0].cost, None
+        async with self._service.turn(cost):
+            # The frame is chosen only now, so that a wait for a worker does not age it. A larger picture that
+            # has taken its place needs a turn of its own.
+            frame = self._newest.pop() if self._newest[0].cost.memory <= 1.1 * cost.memory else None
+            task_status.started()
+            if frame:
+                reply = await self._answer(frame)
+        if reply:
             self._service.metrics.count_stages(context)
             async with self._sending:
                 await self._socket.send_text(reply)
+        self._places.release()
 
     async def _answer(self, frame: _Frame) -> str:
         """Frames are analysed side by side, but smoothed in their order."""

@@ -24,7 +24,9 @@ def engines():
 
 def analyse(engine, frame, **options):
     with patch.object(engine.network, "_fetch", wraps=engine.network._fetch) as fetch:
-        return engine.analyse(frame, **options).assessment, len(fetch.call_args.args[1])
+        return engine.analyse(frame, **options).assessment, sum(
+            len(call.args[1]) for call in fetch.call_args_list
+        )
 
 
 def stone_cells(assessment):
@@ -60,10 +62,18 @@ def test_a_frame_of_which_every_cell_is_ruled_out_has_no_stone_unless_a_user_poi
     assert analyse(engine, frame, roi=whole(frame))[0].answer.prediction.label == "WW"
 
 
+def test_stone_that_was_nearly_ruled_out_brings_back_all_that_was(engines):
+    engine, frame = Engine(engines[0].bundle, "cpu"), phantom(["WW"], 0).frame
+    engine.prefilter.last_layer[-1, 0] -= 3  # it now rules out a part of the stone
+    (ours, count), (plain, every) = analyse(engine, frame), analyse(engines[1], frame)
+    assert count == every
+    assert np.array_equal(stone_cells(ours), stone_cells(plain))
+
+
 def test_a_stored_prefilter_keeps_its_meaning():
     folder = ROOT / "tests/fixtures/prefilter-1"
     stored = json.loads((folder / "outputs.json").read_text())
     cells = (np.arange(6 * 32 * 32 * 3).reshape(6, 32, 32, 3) ** 2 // 997 % 256).astype(np.uint8)
-    kept, context = Prefilter.from_json((folder / PREFILTER).read_bytes())(block_features(cells))
-    assert kept.tolist() == stored["kept"]
+    logits, context = Prefilter.from_json((folder / PREFILTER).read_bytes())(block_features(cells))
+    assert (logits >= 0).tolist() == stored["kept"]
     np.testing.assert_allclose(context, stored["context"], atol=1e-3)

@@ -18,7 +18,10 @@ def test_the_model_card_gives_the_device_and_the_limits(client, demo):
 @pytest.mark.parametrize("name", ["UA", "ua", "Uric acid", "uric_acid", "iiia"])
 def test_a_class_goes_by_label_name_or_subtype(client, name):
     found = client.get(f"/prototypes/{name}").json()
-    assert (found["label"], [entry["id"] for entry in found["prototypes"]]) == ("UA", ["UA-1", "UA-2"])
+    assert (found["label"], [entry["id"] for entry in found["prototypes"]]) == (
+        "UA",
+        ["UA-1", "UA-2", "UA-3"],
+    )
     assert client.get(f"/prototypes/{name}/2.png").content == client.get("/prototypes/UA/2.png").content
 
 

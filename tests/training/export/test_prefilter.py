@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 
+from lithoscope.bundle.cells import distinct_cells
+from lithoscope.bundle.prefilter import block_features
 from lithoscope.classifier import load_engine
-from lithoscope.frame.inference import compute_maps
 from lithoscope.frame.tiling import lay_tiles
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.export import prefilter
@@ -35,11 +35,11 @@ def fit(samples, engine):
 
 @pytest.mark.usefixtures("lenient")
 def test_it_rules_out_background_and_keeps_the_stone(samples, engine):
-    tiles = lay_tiles(phantom(["WW"], 0).frame, engine.manifest.preprocessing).tiles
-    filtered, plain = (compute_maps(tiles, engine.network, one) for one in (fit(samples, engine), None))
-    stone, in_view = plain.stone > 0, np.array([tile.cells for tile in tiles])
-    assert (filtered.stone[stone] > 0).mean() > 0.9
-    assert np.isinf(filtered.stone[in_view & ~stone]).mean() > 0.5
+    tiles = [tile.pixels for tile in lay_tiles(phantom(["WW"], 0).frame, engine.manifest.preprocessing).tiles]
+    (cells, places), stone = distinct_cells(tiles, 32), engine.network.run(tiles).stone > 0
+    kept = fit(samples, engine)(block_features(cells))[0][places] >= 0
+    assert kept[stone].mean() > 0.9
+    assert kept[~stone].mean() < 0.5
 
 
 @pytest.mark.usefixtures("lenient")

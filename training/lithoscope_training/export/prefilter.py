@@ -59,7 +59,7 @@ def fit_prefilter(
         logits = student(torch.from_numpy(cells.blocks))[:, 0]
         student.last.bias[0] -= min(logits[among].quantile(rate) for among, rate in checks)
     prefilter = Prefilter(*(_matrix(layer) for layer in (student.block, student.cell, student.last)))
-    kept = prefilter(cells.blocks[cells.held_out & ~cells.recoloured])[0]
+    kept = prefilter(cells.blocks[cells.held_out & ~cells.recoloured])[0] >= 0
     return prefilter if 1 - kept.mean() >= _LEAST_SKIPPED else None
 
 
