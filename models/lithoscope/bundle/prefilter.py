@@ -14,7 +14,7 @@ from lithoscope.image.arrays import FloatArray, Pixels
 
 BLOCKS = 8  # along a cell's side
 BLOCK_FEATURES = 7
-NARROWLY = 1.0  # a cell with a lower logit has only just passed
+_NARROWLY = 1.0  # a cell with a lower logit has only just passed
 
 
 class Prefilter(NamedTuple):
@@ -42,6 +42,15 @@ class Prefilter(NamedTuple):
     @classmethod
     def from_json(cls, data: bytes) -> Self:
         return cls(**{name: np.array(layer, np.float32) for name, layer in json.loads(data).items()})
+
+
+def is_doubtful(stone_logits: FloatArray, tile_cells: int) -> bool:
+    """Whether a frame needs all its cells after all, by the prefilter's logits for those that were stone.
+
+    Stone that was nearly ruled out suggests more that was, such as a part of another colour. And with less
+    than half a tile of stone, one cell can decide whether the frame counts.
+    """
+    return bool((stone_logits < _NARROWLY).any()) or 0 < len(stone_logits) < tile_cells / 2
 
 
 def _apply(layer: FloatArray, values: FloatArray) -> FloatArray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lithoscope.bundle.batching import Batcher
 from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
-from lithoscope.bundle.prefilter import NARROWLY, Prefilter, block_features
+from lithoscope.bundle.prefilter import Prefilter, block_features, is_doubtful
 from lithoscope.errors import BundleError, DeviceError
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
@@ -134,8 +134,8 @@ class Network:
         hidden[:, -context.shape[1] :] = context
         similarity[kept], features[kept], hidden[kept] = found
         stone = np.where(kept[places], stone_logits(as_maps(hidden, places), weights), -np.inf)
-        # Stone that was nearly ruled out suggests more that was, such as a part of another colour.
-        if (logits[places[(stone > 0) & np.array(in_view)]] < NARROWLY).any() and not kept.all():
+        on_stone = np.unique(places[(stone > 0) & np.array(in_view)])
+        if is_doubtful(logits[on_stone], places[0].size) and not kept.all():
             similarity[~kept], features[~kept], hidden[~kept] = self.run_cells(cells[~kept])
             stone = stone_logits(as_maps(hidden, places), weights)
         return Maps(as_maps(similarity, places), as_maps(features, places), stone)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lithoscope.bundle.folder import PREFILTER
-from lithoscope.bundle.prefilter import Prefilter, block_features
+from lithoscope.bundle.prefilter import Prefilter, block_features, is_doubtful
 from lithoscope.classifier import load_engine
 from lithoscope.engine import Engine
 from lithoscope.image.geometry import whole
@@ -68,6 +68,13 @@ def test_stone_that_was_nearly_ruled_out_brings_back_all_that_was(engines):
     (ours, count), (plain, every) = analyse(engine, frame), analyse(engines[1], frame)
     assert count == every
     assert np.array_equal(stone_cells(ours), stone_cells(plain))
+
+
+@pytest.mark.parametrize(
+    ("logits", "doubtful"), [([], False), ([5] * 7, True), ([5] * 8, False), ([5] * 8 + [0.5], True)]
+)
+def test_little_stone_or_stone_that_narrowly_passed_is_doubtful(logits, doubtful):
+    assert is_doubtful(np.array(logits), 16) == doubtful
 
 
 def test_a_stored_prefilter_keeps_its_meaning():
