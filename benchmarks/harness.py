@@ -27,11 +27,11 @@ def python_of(checkout: Path | None) -> str:
 
 
 @contextmanager
-def serving(model: Path | None, checkout: Path | None = None) -> Iterator[httpx.Client]:
+def serving(model: Path | None, checkout: Path | None = None, device: str = "cpu") -> Iterator[httpx.Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [python_of(checkout), "-m", "lithoscope", "serve", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--model", str(model)] if model else []
+    command += ["--device", device, *(["--model", str(model)] if model else [])]
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as client,
