@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-import cv2
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -74,8 +73,8 @@ class Settings(BaseSettings):
     max_case_bytes: PositiveInt = _DEFAULT.case_bytes
 
     def workers_on(self, device: str) -> int:
-        """On a CPU the network itself fills the cores. Beside a GPU, decoding and explaining must."""
-        return self.workers or (2 if device == "cpu" else min(max(cv2.getNumberOfCPUs(), 4), 16))
+        """On a CPU the network itself fills the cores. More than four only wait for Python's lock."""
+        return self.workers or (2 if device == "cpu" else 4)
 
     @property
     def limits(self) -> Limits:

@@ -43,8 +43,6 @@ def test_requests_and_a_stream_share_a_batch_and_get_the_answers_that_they_get_a
     assert len(card.batches) <= 2
 
 
-@pytest.mark.parametrize(("cores", "workers"), [(1, 4), (12, 12), (96, 16)])
-def test_beside_a_gpu_the_workers_follow_the_cores_unless_they_are_set(monkeypatch, cores, workers):
-    monkeypatch.setattr("cv2.getNumberOfCPUs", lambda: cores)
-    assert (Settings().workers_on("cuda"), Settings().workers_on("cpu")) == (workers, 2)
+def test_a_gpu_gets_more_workers_than_a_cpu_unless_they_are_set():
+    assert (Settings().workers_on("cuda"), Settings().workers_on("cpu")) == (4, 2)
     assert Settings(workers=3).workers_on("cuda") == 3
