@@ -12,7 +12,7 @@ from harness import captures, serving
 from websockets.sync.client import connect
 
 _SECONDS = 10
-_RATES = (15, 30, 60)
+_RATES = (15, 30, 60, 120)
 
 
 def report(against: Path | None) -> None:

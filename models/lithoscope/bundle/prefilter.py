@@ -5,12 +5,15 @@ Jones (2001): it can only rule a cell out, and the stone finder decides on all t
 """
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
+from lithoscope.bundle.session import STONE_WEIGHTS, Maps, Network
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
 BLOCKS = 8  # along a cell's side
 BLOCK_FEATURES = 7
@@ -44,13 +47,39 @@ class Prefilter(NamedTuple):
         return cls(**{name: np.array(layer, np.float32) for name, layer in json.loads(data).items()})
 
 
-def is_doubtful(stone_logits: FloatArray, tile_cells: int) -> bool:
+def run_filtered(
+    network: Network, tiles: Sequence[Pixels], in_view: Sequence[Mask], prefilter: Prefilter | None
+) -> Maps:
+    """Like `network.run`, but a `prefilter` rules out background, and the cells that no tile has `in_view`.
+
+    Those are not stone, and their other maps are 0.
+    """
+    if prefilter is None or len(tiles) == 1 or (weights := network.constant(STONE_WEIGHTS)) is None:
+        return network.run(tiles)
+    cells, places = distinct_cells(tiles, network.shape[0])
+    logits, context = prefilter(block_features(cells))
+    wanted = np.bincount(places[np.array(in_view)], minlength=len(cells)) > 0
+    kept = wanted & (logits >= 0)
+    kept[0] |= not kept.any()  # the outputs' sizes are known only from a pass
+    found = network.run_cells(cells[kept])
+    similarity, features, hidden = (np.zeros((len(cells), part.shape[1]), part.dtype) for part in found)
+    hidden[:, -context.shape[1] :] = context
+    similarity[kept], features[kept], hidden[kept] = found
+    stone = np.where(kept[places], stone_logits(as_maps(hidden, places), weights), -np.inf)
+    on_stone = np.unique(places[(stone > 0) & np.array(in_view)])
+    if is_doubtful(logits[on_stone], places[0].size) and not kept.all():
+        similarity[~kept], features[~kept], hidden[~kept] = network.run_cells(cells[~kept])
+        stone = stone_logits(as_maps(hidden, places), weights)
+    return Maps(as_maps(similarity, places), as_maps(features, places), stone)
+
+
+def is_doubtful(logits: FloatArray, tile_cells: int) -> bool:
     """Whether a frame needs all its cells after all, by the prefilter's logits for those that were stone.
 
     Stone that was nearly ruled out suggests more that was, such as a part of another colour. And with less
     than half a tile of stone, one cell can decide whether the frame counts.
     """
-    return bool((stone_logits < _NARROWLY).any()) or 0 < len(stone_logits) < tile_cells / 2
+    return bool((logits < _NARROWLY).any()) or 0 < len(logits) < tile_cells / 2
 
 
 def _apply(layer: FloatArray, values: FloatArray) -> FloatArray:

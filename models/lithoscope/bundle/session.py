@@ -12,9 +12,8 @@ import numpy as np
 
 from lithoscope.bundle.batching import Batcher
 from lithoscope.bundle.cells import as_maps, distinct_cells, stone_logits
-from lithoscope.bundle.prefilter import Prefilter, block_features, is_doubtful
 from lithoscope.errors import BundleError, DeviceError
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.image.arrays import FloatArray, Pixels
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when ONNX Runtime is first imported
 
@@ -114,31 +113,6 @@ class Network:
         if (weights := self.constant(STONE_WEIGHTS)) is not None:
             stone = stone_logits(stone, weights)
         return Maps(similarity, features, stone)
-
-    def run_filtered(
-        self, tiles: Sequence[Pixels], in_view: Sequence[Mask], prefilter: Prefilter | None
-    ) -> Maps:
-        """Like `run`, but a `prefilter` rules out background, and the cells that no tile has `in_view`.
-
-        Those are not stone, and their other maps are 0.
-        """
-        if prefilter is None or len(tiles) == 1 or (weights := self.constant(STONE_WEIGHTS)) is None:
-            return self.run(tiles)
-        cells, places = distinct_cells(tiles, self.shape[0])
-        logits, context = prefilter(block_features(cells))
-        wanted = np.bincount(places[np.array(in_view)], minlength=len(cells)) > 0
-        kept = wanted & (logits >= 0)
-        kept[0] |= not kept.any()  # the outputs' sizes are known only from a pass
-        found = self.run_cells(cells[kept])
-        similarity, features, hidden = (np.zeros((len(cells), part.shape[1]), part.dtype) for part in found)
-        hidden[:, -context.shape[1] :] = context
-        similarity[kept], features[kept], hidden[kept] = found
-        stone = np.where(kept[places], stone_logits(as_maps(hidden, places), weights), -np.inf)
-        on_stone = np.unique(places[(stone > 0) & np.array(in_view)])
-        if is_doubtful(logits[on_stone], places[0].size) and not kept.all():
-            similarity[~kept], features[~kept], hidden[~kept] = self.run_cells(cells[~kept])
-            stone = stone_logits(as_maps(hidden, places), weights)
-        return Maps(as_maps(similarity, places), as_maps(features, places), stone)
 
     def run_cells(self, cells: Pixels) -> Maps:
         """One row for each cell, from a graph that takes single cells. `stone` is the hidden layer."""

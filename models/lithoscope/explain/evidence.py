@@ -79,8 +79,8 @@ class Explanation:
         """For each prototype, the tile with its highest score. With references, it must hold the peak."""
         scores = np.array([output.scores for output in self._outputs])
         if self._references:
-            columns = self._layout.lattice.columns
-            rows, columns = np.divmod(np.nanargmax(self._maps.reshape(len(self._maps), -1), axis=1), columns)
+            peaks = np.nanargmax(self._maps.reshape(len(self._maps), -1), axis=1)
+            rows, columns = np.divmod(peaks, self._layout.lattice.columns)
             for t, output in enumerate(self._outputs):
                 down, across = np.nonzero(output.cells)
                 holds = (down + output.row == rows[:, None]) & (across + output.column == columns[:, None])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
-from lithoscope.bundle.prefilter import Prefilter
+from lithoscope.bundle.prefilter import Prefilter, run_filtered
 from lithoscope.bundle.session import Maps, Network
 from lithoscope.families.base import Match
 from lithoscope.families.registry import family_of
@@ -52,7 +52,7 @@ def run_tiles(
 
 
 def compute_maps(tiles: list[Tile], network: Network, prefilter: Prefilter | None) -> Maps:
-    return network.run_filtered([tile.pixels for tile in tiles], [tile.cells for tile in tiles], prefilter)
+    return run_filtered(network, [tile.pixels for tile in tiles], [tile.cells for tile in tiles], prefilter)
 
 
 def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifest) -> list[TileOutput]:
