@@ -23,7 +23,7 @@ DECODER_INPUTS = ("blends", "noise")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _BATCH = 5  # bounds the memory that a session keeps; larger batches are no faster on a CPU
 _BATCH_PIXELS = 48 * 32**2  # small tiles go in larger batches
-_GPU_BATCH_PIXELS = 256 * 32**2  # an estimate: `make test-gpu` times other sizes beside it
+_GPU_BATCH_PIXELS = 256 * 32**2  # on an H100, a quarter of this takes nearly as long
 _GPU_BATCH_ROWS = 8, 256  # the least and the most
 _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",
