@@ -19,6 +19,7 @@ from playwright.sync_api import expect
 from browser.chromium import TABLET, chromium, serious_faults, watched
 from browser.reviewing import await_proposals, click_at, drag, go_to, press, reviewing, shown_frame
 from lithoscope.errors import LithoscopeError
+from lithoscope_training.cli.review import _listen
 from lithoscope_training.cli.review import review as review_command
 from lithoscope_training.cli.train import train
 from lithoscope_training.cohort.pictures import store_picture
@@ -365,6 +366,15 @@ def test_other_sites_and_bad_requests_are_refused(review):
         assert review.cohort.last_action is None
         with pytest.raises(LithoscopeError, match="open in another"):
             review_command(review.cohort.folder, port=0)
+
+
+def test_a_reply_does_not_wait_for_the_browsers_delayed_acknowledgement():
+    with (
+        _listen(0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as own,
+    ):
+        assert own.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def relabel_until_killed(base, key, saved):

@@ -53,6 +53,9 @@ def review(
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_HOST, port))
+        listener = socket.create_server((_HOST, port))
     except OSError:
         raise TrainingError(f"Port {port} is in use, or not allowed. Name another with --port.") from None
+    # Connections inherit this. asyncio does not set it for such a socket, and each reply would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
