@@ -104,6 +104,7 @@ def measure(folder: Path, kind: str, minutes: float) -> None:
     times = [
         f.seconds - middle * SECONDS for f in records.frames.values() if sources[f.recording] != varied.name
     ]
+    assert times, "the long video was not read, so the time means nothing"
     print(
         f"{kind}, {minutes:g} minutes: {wall:.0f} s, {used:.0f} s of CPU ({used / everything:.2f} of "
         f"decoding every frame), {usage.ru_maxrss / 1000:.0f} MB; {len(records.frames)} frames, "

@@ -1,9 +1,16 @@
 """A video's bytes as one stream, though a DICOM file holds them in fragments."""
 
 import io
+import os
+import sys
 from bisect import bisect_right
+from contextlib import suppress
 from itertools import accumulate
 from typing import BinaryIO
+
+from lithoscope.errors import InputError
+
+STREAM_REACH = 2**32  # OpenCV cuts a Python stream's offsets to a signed 32-bit number
 
 
 class Joined(io.BufferedIOBase):
@@ -43,3 +50,17 @@ class Guarded(Joined):
             self.fault, data = error, b""
         self.served += len(data)
         return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(offset % STREAM_REACH if whence == io.SEEK_SET else offset, whence)
+
+    def for_opencv(self) -> "Guarded | str":
+        """Itself, or where OpenCV could not seek in it, a name by which FFmpeg opens the same file."""
+        if self.size < STREAM_REACH:
+            return self
+        with suppress(OSError):
+            number = self._stream.fileno()
+            name = f"/proc/self/fd/{number}" if sys.platform == "linux" else self._stream.name
+            if os.fstat(number).st_size == self.size and isinstance(name, str):
+                return f"file:{name}"
+        raise InputError("too_large", "A video over 4 GiB must be a file of its own, and not inside DICOM.")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from typing import Any, BinaryIO, cast
 
 import cv2
@@ -323,9 +323,9 @@ class Video:
 
     @contextmanager
     def _capture(self, *options: int, discard: str = "") -> Iterator[tuple[cv2.VideoCapture, Guarded]]:
-        content = Guarded(self._stream, self._spans)
+        source = (content := Guarded(self._stream, self._spans)).for_opencv()
         with decoder_errors("video", self._limits), _discarding(discard):
-            capture = cv2.VideoCapture(content, cv2.CAP_FFMPEG, options)  # type: ignore[call-overload]
+            capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, options)  # type: ignore[call-overload]
         try:
             if (
                 not capture.isOpened()
@@ -369,7 +369,8 @@ def _grabs(capture: cv2.VideoCapture, content: Guarded) -> Iterator[bool]:
             yield True
             continue
         served, deadline = content.served, time.monotonic() + 1
-        for _ in range(_IDLE_GRABS):
+        # What FFmpeg reads of a file that it opened itself is not counted, so only time ends that search.
+        for _ in range(_IDLE_GRABS) if served else repeat(None):
             if (grabbed := capture.grab()) or content.served > served or time.monotonic() > deadline:
                 break
         if not grabbed and (content.served == served or content.served > 4 * content.size):
