@@ -325,7 +325,7 @@ class Video:
     def _capture(self, *options: int, discard: str = "") -> Iterator[tuple[cv2.VideoCapture, Guarded]]:
         source = (content := Guarded(self._stream, self._spans)).for_opencv()
         with decoder_errors("video", self._limits), _discarding(discard):
-            capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, options)  # type: ignore[call-overload]
+            capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, options)  # type: ignore[arg-type]
         try:
             if (
                 not capture.isOpened()
