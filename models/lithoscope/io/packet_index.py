@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lithoscope.errors import InputError
+
 TICK = 1e-4  # seconds: two times that differ by less are one
 
 
@@ -15,6 +17,10 @@ class Moment(NamedTuple):
     number: int  # from 0
     seconds: float  # when it appears
     until: float  # when the next one does
+
+
+def no_such_frame() -> InputError:
+    return InputError("no_such_frame", "The video has no frame of that number.")
 
 
 class PacketIndex:
@@ -43,6 +49,11 @@ class PacketIndex:
         number = max(0, int(self._times.searchsorted(seconds + TICK)) - 1)
         appears = float(self._times[number])
         return Moment(number, appears, self.until(appears))
+
+    def moment_of(self, number: int) -> Moment:
+        if number >= len(self._times):
+            raise no_such_frame()
+        return self.moment_at(self._times[number])
 
     def until(self, seconds: float) -> float:
         """When the frame that appears at this time is replaced."""

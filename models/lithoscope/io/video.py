@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain, groupby, repeat
@@ -31,7 +31,7 @@ from lithoscope.io.dicom import (
     transfer_syntax,
 )
 from lithoscope.io.formats import Kind, sniff_stream
-from lithoscope.io.packet_index import TICK, Moment, PacketIndex
+from lithoscope.io.packet_index import TICK, Moment, PacketIndex, no_such_frame
 from lithoscope.io.raster import decoder_errors
 from lithoscope.io.sampling import LONGEST_GAP, Sample, Schedule, Spare, plan_skim, spare_between
 from lithoscope.io.shape import deinterlace, pixel_aspect, square_pixels
@@ -221,10 +221,20 @@ class Video:
                 yield self._find(wanted.number, frames, wanted.seconds if self._index.ordered else None)
                 reached = wanted.seconds
 
-    def read_numbers(self, numbers: Iterable[int]) -> Iterator[Pixels]:
-        """Any frames, in rising order. All those before them are decoded."""
-        with closing(self._decoded(0)) as frames:
-            yield from (self._find(number, frames) for number in numbers)
+    def read_numbers(self, numbers: Sequence[int]) -> Iterator[Pixels]:
+        """In rising order. It skims just as `samples` does, since damage shifts the numbers after it."""
+        last = None
+        if plan := plan_skim(self._index, WHOLE):
+            moments = {
+                *(one for one in plan if one.number < numbers[-1]),
+                *map(self._index.moment_of, numbers),
+            }
+            for sample in self._skim(sorted(moments)):
+                if isinstance(sample, Sample) and (last := sample.moment).number in numbers:
+                    yield sample.pixels
+        if rest := [number for number in numbers if not last or number > last.number]:
+            with closing(self._decoded(last.seconds if last else 0)) as frames:
+                yield from (self._find(number, frames) for number in rest)
 
     def _find(self, number: int, frames: _Decoded, seconds: float | None = None) -> Pixels:
         """By its `seconds`, if they are given."""
@@ -235,7 +245,7 @@ class Video:
                 if (picture := self._picture(capture)) is None:
                     raise undecodable()
                 return picture
-        raise InputError("no_such_frame", "The video has no frame of that number.")
+        raise no_such_frame()
 
     @cached_property
     def _index(self) -> PacketIndex:

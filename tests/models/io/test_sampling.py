@@ -1,5 +1,6 @@
 import io
 import subprocess
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -106,6 +107,40 @@ def test_a_long_video_with_close_key_frames_is_skimmed(counter, options, suffix)
 )
 def test_a_video_that_cannot_be_skimmed_is_sampled_all_the_same(counter, options, suffix, late):
     check_samples(Counted(counter(options, suffix)), late=late)
+
+
+@pytest.mark.parametrize("numbers", [[0], [1400], [7, 20, 40, 41, 1230, 1499]])
+def test_a_long_videos_frames_are_fetched_by_number_without_the_rest(counter, numbers):
+    video = Counted(counter(KEYED))
+    assert [shown(pixels) * RATE for pixels in video.read_numbers(numbers)] == pytest.approx(numbers)
+    assert video.decoded < 150
+    with pytest.raises(InputError, match="no frame of that number"):
+        list(video.read_numbers([*numbers, SECONDS * RATE]))
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix", "fault"),
+    [
+        (f"{KEYED} {UNSTEADY}", "mkv", None),
+        (f"{KEYED} -x264-params open-gop=1", "mp4", None),
+        (KEYED, "ts", "late start"),
+        (KEYED, "ts", "hole"),
+        (KEYED, "mp4", "hole"),
+    ],
+)
+def test_a_samples_number_fetches_the_same_picture(counter, options, suffix, fault):
+    data = counter(options, suffix)
+    part = len(data) // 20 // 188 * 188  # whole packets
+    holed = data[: 10 * part] + bytes(part) + data[11 * part :]
+    data = {None: data, "late start": data[2 * part :], "hole": holed}[fault]
+    samples = {}
+    with suppress(PartlyReadError):
+        for sample in Counted(data).samples():
+            if isinstance(sample, Sample):
+                samples[sample.moment.number] = shown(sample.pixels)
+    assert max(samples.values()) > SECONDS - 5
+    for numbers in (list(samples), *([number] for number in list(samples)[::9])):
+        assert [*map(shown, Counted(data).read_numbers(numbers))] == [samples[n] for n in numbers]
 
 
 def test_a_dicom_video_is_skimmed(counter):
