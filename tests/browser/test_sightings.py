@@ -202,7 +202,8 @@ def test_a_sighting_that_is_a_line_on_an_hours_timeline_opens_by_a_tap_beside_it
 def test_a_time_is_read_as_it_is_written_or_typed(viewer):
     tenths = np.random.default_rng(0).integers(6 * 36000, size=200).tolist()
     typed = {" 1 : 05 ": 65, "65": 65, "1:05,5": 65.5, "90:00": 5400, "\uff11\uff1a\uff10\uff15": 65}
-    faulty = ["1:60", "-5", "1e3", "1:", "1:2:3:4", "soon"]
+    typed |= {"61.5 s": 61.5, "61S": 61, ",5": 0.5}
+    faulty = ["1:60", "-5", "1e3", "1:", "1:2:3:4", "soon", "s", "."]
     script = """async ([tenths, texts]) => {
         const { fineClock, secondsIn } = await import('./static/js/viewer/clock.js');
         return [tenths.map((one) => 10 * secondsIn(fineClock(one / 10))), texts.map(secondsIn)];

@@ -15,9 +15,9 @@ export function fineClock(seconds) {
   return clock(tenths / 10) + (tenths % 10 ? `.${tenths % 10}` : "");
 }
 
-/** The seconds in "61", "1:01.5" or "1:01:05", and NaN for anything else. */
+/** The seconds in "61", "61.5 s", "1:01.5" or "1:01:05", and NaN for anything else. */
 export function secondsIn(typed) {
-  const text = typed.normalize("NFKC").trim().replace(/\s*:\s*/g, ":").replace(",", ".");
+  const text = typed.normalize("NFKC").trim().replace(/\s*:\s*/g, ":").replace(",", ".").replace(/\s*s$/i, "").replace(/^\./, "0.");
   if (!/^\d+(:[0-5]?\d){0,2}(\.\d+)?$/.test(text)) return NaN;
   return text.split(":").reduce((total, part) => 60 * total + Number(part), 0);
 }
