@@ -73,7 +73,7 @@ class Settings(BaseSettings):
     max_case_bytes: PositiveInt = _DEFAULT.case_bytes
 
     def workers_on(self, device: str) -> int:
-        """On a CPU the network itself fills the cores. More than four only wait for Python's lock."""
+        """On a CPU the network fills the cores. Beside a GPU, more than four fight for Python's lock."""
         return self.workers or (2 if device == "cpu" else 4)
 
     @property
