@@ -24,7 +24,7 @@ from lithoscope_service.pacs.settings import FIRST_PAUSE, LONGEST_PAUSE
 T = TypeVar("T")
 _SILENT = "it timed out. If it is only slow, raise LITHOSCOPE_PACS_TIMEOUT"
 _TICK = 0.1  # seconds between looks at the deadline
-_REJECTED_FOR_NOW, _BY_USER, _UNKNOWN_CALLED = 2, 1, 7
+_REJECTED, _REJECTED_FOR_NOW, _BY_USER, _UNKNOWN_CALLED = 1, 2, 1, 7
 
 
 class Interrupted(PacsError):
@@ -120,10 +120,11 @@ class Link:
     def _refusal(self, association: Association, session: "Session") -> PacsError:
         if association.rejected_contexts:
             return NotOffered("it does not offer this service")
-        if not association.is_rejected:
+        # pynetdicom leaves the reply unread if it has closed the connection before this thread looks.
+        reply: Any = association.acceptor.primitive or association.dul.receive_pdu()
+        if getattr(reply, "result", None) not in (_REJECTED, _REJECTED_FOR_NOW):
             remedy = "it trusts --tls-cert" if self.tls else "this is a DICOM port that needs no TLS"
             return session.failure(f"it closed the connection. Check that {remedy}")
-        reply = cast(Any, association.acceptor.primitive)
         cause = f"it rejected the association ({reply.reason_str.lower()})"
         if reply.result == _REJECTED_FOR_NOW or reply.result_source != _BY_USER:
             return Interrupted(f"{cause}. It may be busy")

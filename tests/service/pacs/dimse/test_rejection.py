@@ -1,0 +1,29 @@
+import pytest
+from pynetdicom import AE, build_context, evt
+from pynetdicom.sop_class import Verification
+
+from lithoscope_service.pacs.dimse.association import Interrupted, Link, Peer
+from lithoscope_service.pacs.errors import PacsError
+from support.server import wait_until
+
+
+def fall_behind(event):
+    socket = event.assoc.dul.socket
+    wait_until(lambda: socket._ready.is_set() and not socket._is_connected, "the rejection")
+
+
+@pytest.mark.parametrize("handlers", [[], [(evt.EVT_REQUESTED, fall_behind)]], ids=["in time", "late"])
+def test_a_rejection_keeps_its_reason_however_late_the_caller_looks(handlers):
+    archive = AE("ARCHIVE")
+    archive.require_called_aet, archive.supported_contexts = True, [build_context(Verification)]
+    server = archive.start_server(("127.0.0.1", 0), block=False)
+    link = Link("LITHOSCOPE", Peer("WRONG", *server.server_address))
+    try:
+        with (
+            pytest.raises(PacsError, match="called ae title not recognised") as caught,
+            link.associate([build_context(Verification)], evt_handlers=handlers),
+        ):
+            pass
+    finally:
+        server.shutdown()
+    assert not isinstance(caught.value, Interrupted)
