@@ -15,13 +15,13 @@ from pathlib import Path
 
 import cv2
 import httpx
-from harness import captures, leader, serving
+from harness import BARE, captures, leader, serving
 
 from lithoscope import Result
 
 _SECONDS = 4
 _CLIENTS = 4  # for each replica, to keep it busy
-_REQUESTS = {"default": {}, "bare": {"descriptors": "none", "overlays": "none"}}
+_REQUESTS = {"default": {}, "bare": BARE}
 
 
 def main() -> None:

@@ -20,6 +20,8 @@ from lithoscope.image.geometry import resize
 from lithoscope.phantoms.scene import render
 from lithoscope.stones import STONES
 
+BARE = {"descriptors": "none", "overlays": "none"}
+
 
 def python_of(checkout: Path | None) -> str:
     """This version's interpreter, or that of another `checkout`, which must have its `.venv-dev`."""
@@ -48,7 +50,7 @@ def serving(model: Path | None, checkout: Path | None = None, device: str = "cpu
 
 
 def classify(client: httpx.Client, content: bytes) -> Result:
-    reply = client.post("/classify", content=content, params={"descriptors": "none", "overlays": "none"})
+    reply = client.post("/classify", content=content, params=BARE)
     return Result.model_validate_json(reply.raise_for_status().content)
 
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import httpx
 import numpy as np
-from harness import captures, serving
+from harness import BARE, captures, serving
 from prometheus_client.parser import text_string_to_metric_families
 from published import Published
 
@@ -77,12 +77,12 @@ def report_patch(model: Path, files: list[bytes]) -> float:
 
 def report_frame(against: Path | None) -> None:
     floor = Floor(None, captures(1080))
-    files, bare = list(floor.passes), {"descriptors": "none", "overlays": "none"}
+    files = list(floor.passes)
     with serving(None) as client, serving(None, against) if against else nullcontext() as other:
         clients = {"ours": client} | ({"theirs": other} if other else {})
         ms = medians(files, floor=floor, **{name: _request(one) for name, one in clients.items()})
         stages = _stages(client)
-        bare_ms = medians(files, **{name: _request(one, **bare) for name, one in clients.items()})
+        bare_ms = medians(files, **{name: _request(one, **BARE) for name, one in clients.items()})
     cells = np.mean([sum(map(len, passes)) for passes in floor.passes.values()])
     print(
         f"A 1080p JPEG, the demo: {ms['ours']:.0f} ms; {ms['ours'] / ms['floor']:.2f} times the floor "

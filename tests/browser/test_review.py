@@ -94,7 +94,7 @@ def fresh(tmp_path_factory, encoder):
 @contextmanager
 def served(folder, encoder):
     """In this process, which has paid for importing torch."""
-    with open_cohort(folder) as cohort, socket.create_server(("127.0.0.1", 0)) as listener:
+    with open_cohort(folder) as cohort, _listen(0) as listener:
         session = Session(cohort, encoder)
         session.base = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         server = uvicorn.Server(uvicorn.Config(create_app(session), log_config=None, ws="none"))

@@ -1,9 +1,10 @@
 import pytest
-from pynetdicom import AE, build_context, evt
+from pynetdicom import build_context, evt
 from pynetdicom.sop_class import Verification
 
 from lithoscope_service.pacs.dimse.association import Interrupted, Link, Peer
 from lithoscope_service.pacs.errors import PacsError
+from support.dimse_archive import FakeDimseArchive
 from support.server import wait_until
 
 
@@ -14,16 +15,12 @@ def fall_behind(event):
 
 @pytest.mark.parametrize("handlers", [[], [(evt.EVT_REQUESTED, fall_behind)]], ids=["in time", "late"])
 def test_a_rejection_keeps_its_reason_however_late_the_caller_looks(handlers):
-    archive = AE("ARCHIVE")
-    archive.require_called_aet, archive.supported_contexts = True, [build_context(Verification)]
-    server = archive.start_server(("127.0.0.1", 0), block=False)
-    link = Link("LITHOSCOPE", Peer("WRONG", *server.server_address))
-    try:
+    with FakeDimseArchive() as archive:
+        archive.server.ae.require_called_aet = True
+        link = Link("LITHOSCOPE", Peer("WRONG", *archive.server.server_address))
         with (
             pytest.raises(PacsError, match="called ae title not recognised") as caught,
             link.associate([build_context(Verification)], evt_handlers=handlers),
         ):
             pass
-    finally:
-        server.shutdown()
     assert not isinstance(caught.value, Interrupted)
