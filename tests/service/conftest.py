@@ -12,6 +12,7 @@ from lithoscope_service.app import create_app
 from lithoscope_service.http.connections import create_server
 from lithoscope_service.runtime.service import load_model
 from lithoscope_service.runtime.settings import Settings
+from lithoscope_service.telemetry.context import request_context
 from support.server import KEY, TINY, serving, wait_until
 
 
@@ -39,8 +40,10 @@ class Gate:
     def __init__(self, network):
         self._run, network.run = network.run, self.run
         self.opened, self.calls, self.hold, self.error = threading.Event(), 0, lambda call: False, None
+        self.request = None  # the context of the one that came last
 
     def run(self, *arguments, **options):
+        self.request = request_context.get(None)
         self.calls += 1
         if self.error:
             raise self.error

@@ -165,7 +165,7 @@ def test_work_for_a_client_that_has_left_is_dropped(gated, tmp_path):
         with sent(client, video, "/classify/case"):
             reaches(client, "queue_depth", 1)
         reaches(client, "admitted", 1)
-    client.get("/healthz")  # the service has seen the close before it answers this
+    assert client.gate.request.disconnected.wait(60)
     client.gate.opened.set()
     reaches(client, "admitted", 0)
     assert client.gate.calls == 1
