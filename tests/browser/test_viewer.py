@@ -28,7 +28,7 @@ def test_one_click_gives_a_result_under_the_demo_warning(viewer):
     expect(evidence(viewer)).to_contain_text("Weddellite reference")
     assert not serious_faults(viewer)
     viewer.set_viewport_size({"width": 820, "height": 500})
-    viewer.get_by_text("The score for Weddellite is").scroll_into_view_if_needed()
+    viewer.get_by_text("Weddellite scores").scroll_into_view_if_needed()
     expect(viewer.locator("#demo")).to_be_in_viewport(ratio=1)
 
 

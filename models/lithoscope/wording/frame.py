@@ -141,5 +141,7 @@ def _class(score: ClassScore, result: Result, manifest: Manifest) -> ClassSummar
     parts = (
         f"{signed(own)} from its references, {signed(others)} from the others, {signed(score.bias)} baseline"
     )
-    total = f"The score for {name} is {decimal(score.logit)}: {parts}."
+    # A sure answer can have a score below zero, which would puzzle without its lead.
+    lead = f", a lead of {decimal(score.logit - result.classes[1].logit)}" if score is leader else ""
+    total = f"{name} scores {decimal(score.logit)}{lead}: {parts}."
     return ClassSummary(label=label, name=name, question=question, why_not=why_not, score=total)

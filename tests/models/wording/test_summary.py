@@ -65,6 +65,15 @@ def test_a_close_call_lists_what_is_left_without_ranking_it():
     ]
 
 
+def test_a_negative_leading_score_is_given_with_its_lead(stored):
+    first, second, *rest = stored.classes
+    scores = [first.model_copy(update={"logit": -0.25}), second.model_copy(update={"logit": -6.0}), *rest]
+    result = with_summary(stored.model_copy(update={"classes": scores}), read_bundle(TINY).manifest)
+    leader, rival, *_ = (entry.score for entry in result.summary.classes)
+    assert " scores −0.25, a lead of 5.75: " in leader
+    assert " scores −6.00: " in rival
+
+
 _TESTED = SplitResults(
     images=9, groups=9, accuracy=1, balanced_accuracy=1, ok=1, accuracy_when_ok=0.998, rejected=0, coverage=1
 )
