@@ -1,6 +1,7 @@
 """Write the manual's pictures of the demo. Run as `PYTHONPATH=tests python tests/browser/screenshots.py`."""
 
 import io
+import subprocess
 import tempfile
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ from playwright.sync_api import expect
 from browser.chromium import await_pictures, chromium, watched
 from browser.steps import answer, button, examine
 from lithoscope.phantoms.motion import RATE, explore, render_site
-from support.needs import ROOT
+from support.needs import ROOT, program
 from support.pictures import write_video
 from support.server import serving
 
@@ -31,6 +32,14 @@ def write_procedure(path):
     return write_video(path, [glimpse.view for glimpse in glimpses], "VP80", RATE)
 
 
+def save_report(client, video):
+    fields = {"patient_name": "Example, Pat", "patient_id": "12345", "date": "2026-03-14"}
+    reply = client.post("/classify/case?format=pdf", files={"file": video.read_bytes()}, data=fields)
+    command = [program("pdftoppm", "poppler-utils"), "-png", "-singlefile", "-r", "100", "-H", "880"]
+    drawn = subprocess.run(command, input=reply.raise_for_status().content, capture_output=True, check=True)
+    (ROOT / "docs/report.png").write_bytes(drawn.stdout)
+
+
 def main():
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -42,7 +51,8 @@ def main():
         button(page, "Weddellite phantom").click()
         expect(answer(page)).to_contain_text("Weddellite")
         save(page, "viewer.jpg")
-        examine(page, write_procedure(Path(folder) / "phantoms.webm"))
+        examine(page, video := write_procedure(Path(folder) / "phantoms.webm"))
+        save_report(client, video)
         page.get_by_role("list", name="Sightings").get_by_role("button").first.click()
         expect(page.locator("video")).to_have_js_property("paused", True)
         expect(page.locator("video")).to_have_js_property("readyState", 4)
