@@ -9,8 +9,6 @@ of distinct pictures therefore fills the bound, as a real recording would, and i
 """
 
 import argparse
-import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -20,6 +18,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from harness import run_measured
 from video import RATE, join
 
 from lithoscope.drawing.canvas import INK, write
@@ -95,11 +94,10 @@ def measure(folder: Path, kind: str, minutes: float) -> None:
         join(joined := folder / "video.mp4", [clip.name for clip in order])
         joined.rename(run / "in" / "P-1001" / joined.name)
         (run / "in" / "P-1001" / varied.name).symlink_to(varied.resolve())
-        start = time.perf_counter()
-        usage = run_measured(["collect", run / "in", run / "lab.csv", "--out", run / "out"])
-        wall, records = time.perf_counter() - start, read_records(run / "out")
-        names = Key.read(run / "out").names
-    used, everything = usage.ru_utime + usage.ru_stime, decoding_seconds(clips[0]) * len(order)
+        arguments = "collect", run / "in", run / "lab.csv", "--out", run / "out"
+        wall, used, megabytes, _ = run_measured(sys.executable, "-m", "lithoscope", *arguments)
+        records, names = read_records(run / "out"), Key.read(run / "out").names
+    everything = decoding_seconds(clips[0]) * len(order)
     sources = {key: Path(names[one.sources[0]]).name for key, one in records.recordings.items()}
     times = [
         f.seconds - middle * SECONDS for f in records.frames.values() if sources[f.recording] != varied.name
@@ -107,19 +105,10 @@ def measure(folder: Path, kind: str, minutes: float) -> None:
     assert times, "the long video was not read, so the time means nothing"
     print(
         f"{kind}, {minutes:g} minutes: {wall:.0f} s, {used:.0f} s of CPU ({used / everything:.2f} of "
-        f"decoding every frame), {usage.ru_maxrss / 1000:.0f} MB; {len(records.frames)} frames, "
+        f"decoding every frame), {megabytes:.0f} MB; {len(records.frames)} frames, "
         f"{sum(ON_STONE[0] <= at < ON_STONE[1] for at in times)} of the stone; longest stretch not read: "
         f"{max(recording.unseen for recording in records.recordings.values()):g} s"
     )
-
-
-def run_measured(arguments: list[str | Path]) -> resource.struct_rusage:
-    command = [sys.executable, "-m", "lithoscope", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("collect failed.")
-    return usage
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-"""What the benchmarks share: a real service on loopback, and a capture card's canvas."""
+"""What the benchmarks share: a measured process, a real service on loopback, and a capture card's canvas."""
 
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import httpx
@@ -26,6 +29,30 @@ BARE = {"descriptors": "none", "overlays": "none"}
 def python_of(checkout: Path | None) -> str:
     """This version's interpreter, or that of another `checkout`, which must have its `.venv-dev`."""
     return str(checkout / ".venv-dev/bin/python") if checkout else sys.executable
+
+
+class Run(NamedTuple):
+    seconds: float
+    cpu: float  # seconds
+    megabytes: float  # at the peak
+    output: bytes
+
+
+def run_measured(*command: str | Path) -> Run:
+    """The whole process, with its start. If it fails, so does the benchmark. The memory needs Linux."""
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(log.read())
+    seconds = time.perf_counter() - start
+    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output)
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from typing import Any
 
 import timm
 import torch
-from training_time import RIVAL_STEP, Bench, timed
+from harness import run_measured
+from training_time import RIVAL_STEP, Bench
 
 from lithoscope_training.config.recipes import load_recipe
 from lithoscope_training.families.protopnet.recipe import ProtoPNetRecipe
@@ -30,7 +31,7 @@ def report_training(bench: Bench, environment: Path, ours: float) -> None:
     }
     options = [part for option in files.items() for part in option]
     choice = "--save-best", "train_set/loss", "min"
-    seconds, _ = timed(environment / "bin/cabrnet", "train", "--device", "cpu", *choice, *options)
+    seconds = run_measured(environment / "bin/cabrnet", "train", "--device", "cpu", *choice, *options).seconds
     print(f"  CaBRNet: {seconds:.0f} s, {seconds / ours:.2f} times as long")
 
 

@@ -8,7 +8,6 @@ into one recording, which is sampled more sparsely. `memory` repeats one of them
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from harness import run_measured
 
 import lithoscope
 from lithoscope.io.video import Video
@@ -89,11 +89,8 @@ def duration(video: Path) -> float:
 
 def measure_memory(video: Path) -> None:
     program = "import lithoscope, sys; print(len(lithoscope.load().classify_case(sys.argv[1]).sightings))"
-    with subprocess.Popen([sys.executable, "-c", program, video], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        sightings = int(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    print(f"{video.stem}: {usage.ru_maxrss * 1024 / 1e6:.0f} MB, {sightings} sightings", flush=True)
+    run = run_measured(sys.executable, "-c", program, video)
+    print(f"{video.stem}: {run.megabytes:.0f} MB, {int(run.output)} sightings", flush=True)
 
 
 def main() -> None:

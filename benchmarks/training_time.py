@@ -1,12 +1,11 @@
 """The benchmarks' models, and how long training takes. Every run is a process of its own."""
 
 import csv
-import os
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
+
+from harness import Run, run_measured
 
 from lithoscope_training.data.dataset import list_data
 from lithoscope_training.data.samples import Sample
@@ -30,18 +29,6 @@ run.fit(run.load_dataset(Path(sys.argv[1]), chosen, 0), chosen, 0, Path(sys.argv
         device=run.select_device("auto"))"""
 
 
-def timed(*command: str | Path) -> tuple[float, float]:
-    """Seconds, and peak memory in GB. Needs Linux."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr
-        log = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(log)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-
-
 class Bench:
     def __init__(self, data: Path, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -62,9 +49,9 @@ class Bench:
         (path := self.folder / f"{name}.toml").write_text(text)
         return path
 
-    def train(self, name: str, recipe: str | Path, step: int) -> tuple[float, float]:
+    def train(self, name: str, recipe: str | Path, step: int) -> Run:
         options = "--out", self.folder / name, "--recipe", recipe
-        return timed(sys.executable, "-m", "lithoscope", "train", self.manifest(step), *options)
+        return run_measured(sys.executable, "-m", "lithoscope", "train", self.manifest(step), *options)
 
     def model(self, name: str) -> Path:
         """`fast` or `paper`."""
@@ -74,16 +61,17 @@ class Bench:
 
 
 def report_scaling(bench: Bench) -> None:
-    (few, _), (many, memory) = bench.train("tenth", "fast", 10), bench.train("fast", "fast", 1)
+    few, many = bench.train("tenth", "fast", 10), bench.train("fast", "fast", 1)
     print(
-        f"`train` with fast: {len(bench.every(10))} images {few:.0f} s; {len(bench.every(1))} images "
-        f"{many:.0f} s, {many / few:.1f} times as long, in {memory:.1f} GB"
+        f"`train` with fast: {len(bench.every(10))} images {few.seconds:.0f} s; "
+        f"{len(bench.every(1))} images {many.seconds:.0f} s, "
+        f"{many.seconds / few.seconds:.1f} times as long, in {many.megabytes / 1000:.1f} GB"
     )
 
 
 def report_training(bench: Bench) -> float:
     """Without export, which CaBRNet has no counterpart of."""
     arguments = bench.manifest(RIVAL_STEP), bench.recipe("rival", _RIVAL_RECIPE), bench.folder / "rival.run"
-    seconds, _ = timed(sys.executable, "-c", _FIT, *arguments)
+    seconds = run_measured(sys.executable, "-c", _FIT, *arguments).seconds
     print(f"Training ResNet-18 on {len(bench.every(RIVAL_STEP))} images: {seconds:.0f} s")
     return seconds

@@ -8,16 +8,13 @@ of one stone, which hold a single key frame. `throughout` always shows a stone, 
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from harness import python_of
+from harness import Run, python_of, run_measured
 
 from lithoscope.image.arrays import Pixels
 from lithoscope.image.geometry import resize
@@ -27,13 +24,6 @@ RATE = 30
 CLIP = 2  # seconds from one key frame to the next
 SCENES, CLIPS_A_SCENE = 4, 5
 LABEL = "CYS"
-
-
-class Run(NamedTuple):
-    seconds: float
-    cpu: float
-    megabytes: float
-    case: dict[str, Any]
 
 
 def scene(labels: list[str], number: int) -> Pixels:
@@ -83,24 +73,16 @@ def recording(folder: Path, kind: str, minutes: int) -> Path:
 
 
 def classify(python: str, path: Path) -> Run:
-    """The whole command, with its start."""
-    command, start = [python, "-m", "lithoscope", "classify", "--json", str(path)], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        case = json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    seconds = time.perf_counter() - start
-    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, case)
+    return run_measured(python, "-m", "lithoscope", "classify", "--json", path)
 
 
 def describe(run: Run) -> str:
-    frames, named = run.case["frames"], run.case["prediction"]
-    spans = ", ".join(
-        f"{one['start']:.1f} to {one['end']:.1f} s" for one in run.case.get("sightings", [])[:3]
-    )
+    case = json.loads(run.output)
+    frames, named = case["frames"], case["prediction"]
+    spans = ", ".join(f"{one['start']:.1f} to {one['end']:.1f} s" for one in case.get("sightings", [])[:3])
     return (
         f"{run.seconds:.1f} s, {run.cpu:.1f} s of CPU, {run.megabytes:.0f} MB; "
-        f"{named['label'] if named else run.case['status']} for {LABEL}, "
+        f"{named['label'] if named else case['status']} for {LABEL}, "
         f"from {sum(frame['used'] for frame in frames)} of {len(frames)} frames looked at"
     ) + f"; sighted from {spans}" * bool(spans)
 
