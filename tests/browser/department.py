@@ -7,12 +7,15 @@ from playwright.sync_api import expect
 from browser.reviewing import await_proposals, click_at, go_to, shown_frame
 from lithoscope_training.cohort.key import Key
 from lithoscope_training.cohort.store import read_records
+from support.server import wait_until
 
 _MARKING_CLICKS = 40
 _SLIVER = 0.05  # of the view; a stone that shows less is not worth marking
 # The page's own count of every press of a mouse button or a key.
 _COUNTER = """window.clicks = 0;
 for (const kind of ["pointerdown", "keydown"]) addEventListener(kind, () => window.clicks++, true);"""
+
+_WORK = "fetch('api/status').then((reply) => reply.json()).then((status) => status.work)"
 
 
 def true_stones(department, cohort):
@@ -35,6 +38,9 @@ def review_department(page, stones, photograph):
     """The result is the number of clicks and key presses. `photograph` is given the page and a name."""
     page.add_init_script(_COUNTER)
     page.goto(page.base)
+    # The next frame is chosen among those that have been read, so it would depend on the machine's speed.
+    wait_until(lambda: not page.evaluate(_WORK), "the frames to be read", 600)
+    page.reload()
     while (key := shown_frame(page)) and page.evaluate("clicks") < _MARKING_CLICKS:
         if key not in stones:
             page.keyboard.press("n")

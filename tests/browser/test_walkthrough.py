@@ -26,7 +26,7 @@ def test_a_department_becomes_a_served_model_in_one_sitting(tmp_path):
         assert metrics["model"]["id"] == client.get("/model").json()["id"]
         stones = metrics["stones"]
         assert stones["count"] == stones["with_video"] - stones["mixed"]["count"] == 20
-        assert stones["right"]["value"] >= 0.6  # runs differ by several stones: see the page
+        assert stones["right"]["value"] >= 0.6  # kinds of CPU give different models: see the page
         assert stones["wrong"]["value"] <= 0.05
         with viewing_a_later_procedure(client, tmp_path) as (page, label):
             expect(answer(page)).to_contain_text(find_stone(label).name)

@@ -18,6 +18,8 @@ from browser.chromium import await_pictures, chromium, watched
 from browser.department import review_department, true_stones
 from browser.reviewing import reviewing
 from browser.steps import examine
+from lithoscope_training.cohort.key import Key
+from lithoscope_training.cohort.store import open_cohort
 from support.needs import ROOT
 from support.server import run, serving
 
@@ -30,6 +32,8 @@ _PICTURE_WIDTH = 1000
 def followed(home, photograph=lambda page, name: None):
     """A client of the service that the last command starts, with the review's `clicks`."""
     *steps, (_, *served) = COMMANDS
+    with open_cohort(home / "cohort", create=True) as cohort:
+        Key(secret="0" * 64).write(cohort.folder)  # a seed: the pseudonyms order the frames for marking
     for name, *arguments in steps:
         if name == "review":
             clicks = _review(home, *arguments, photograph)
