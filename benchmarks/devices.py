@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cv2
 import httpx
-from harness import BARE, captures, leader, serving
+from harness import BARE, ask, captures, leader, serving
 
 from lithoscope import Result
 
@@ -49,13 +49,9 @@ def main() -> None:
                 )
 
 
-def _ask(service: httpx.Client, options: dict[str, str], file: bytes) -> bytes:
-    return service.post("/classify", content=file, params=options).raise_for_status().content
-
-
 def _results(service: httpx.Client, files: list[bytes]) -> list[Result]:
     with ThreadPoolExecutor(_CLIENTS) as pool:
-        return [Result.model_validate_json(reply) for reply in pool.map(partial(_ask, service, {}), files)]
+        return [Result.model_validate_json(reply) for reply in pool.map(partial(ask, service), files)]
 
 
 def _compare(ours: list[Result], expected: list[Result]) -> None:
@@ -75,7 +71,7 @@ def _rate(clients: list[httpx.Client], files: list[bytes], options: dict[str, st
     def send(service: httpx.Client) -> int:
         count = 0
         while time.perf_counter() < start + _SECONDS:
-            _ask(service, options, next(queue))
+            ask(service, next(queue), **options)
             count += 1
         return count
 

@@ -76,9 +76,13 @@ def serving(model: Path | None, checkout: Path | None = None, device: str = "cpu
             process.terminate()
 
 
+def ask(client: httpx.Client, content: bytes, /, **options: str) -> bytes:
+    """The reply of `/classify`, unparsed, so that it can be timed."""
+    return client.post("/classify", content=content, params=options).raise_for_status().content
+
+
 def classify(client: httpx.Client, content: bytes) -> Result:
-    reply = client.post("/classify", content=content, params=BARE)
-    return Result.model_validate_json(reply.raise_for_status().content)
+    return Result.model_validate_json(ask(client, content, **BARE))
 
 
 def leader(result: Result) -> str:

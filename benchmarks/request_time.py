@@ -4,13 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import httpx
 import numpy as np
-from harness import BARE, captures, serving
+from harness import BARE, ask, captures, serving
 from prometheus_client.parser import text_string_to_metric_families
 from published import Published
 
@@ -66,7 +67,9 @@ class Floor:
 def report_patch(model: Path, files: list[bytes]) -> float:
     floor = Floor(model, files[:: max(1, len(files) // _FILES)])
     with serving(model) as client:
-        ms = medians(list(floor.passes), ours=_request(client), floor=floor, plain=Published(model).explain)
+        ms = medians(
+            list(floor.passes), ours=partial(ask, client), floor=floor, plain=Published(model).explain
+        )
     print(
         f"A patch, {model.name}: {ms['ours']:.0f} ms; {ms['plain'] / ms['ours']:.2f} times as fast as the "
         f"published method ({ms['plain']:.0f} ms); {ms['ours'] / ms['floor']:.2f} times the floor "
@@ -80,9 +83,9 @@ def report_frame(against: Path | None) -> None:
     files = list(floor.passes)
     with serving(None) as client, serving(None, against) if against else nullcontext() as other:
         clients = {"ours": client} | ({"theirs": other} if other else {})
-        ms = medians(files, floor=floor, **{name: _request(one) for name, one in clients.items()})
+        ms = medians(files, floor=floor, **{name: partial(ask, one) for name, one in clients.items()})
         stages = _stages(client)
-        bare_ms = medians(files, **{name: _request(one, **BARE) for name, one in clients.items()})
+        bare_ms = medians(files, **{name: partial(ask, one, **BARE) for name, one in clients.items()})
     cells = np.mean([sum(map(len, passes)) for passes in floor.passes.values()])
     print(
         f"A 1080p JPEG, the demo: {ms['ours']:.0f} ms; {ms['ours'] / ms['floor']:.2f} times the floor "
@@ -93,10 +96,6 @@ def report_frame(against: Path | None) -> None:
     for name, pair in (("default", ms), ("bare", bare_ms)) if against else ():
         ratio = pair["theirs"] / pair["ours"]
         print(f"  {name}: {ratio:.2f} times as fast as the other version ({pair['theirs']:.0f} ms)")
-
-
-def _request(client: httpx.Client, **query: str) -> Callable[[bytes], Any]:
-    return lambda file: client.post("/classify", content=file, params=query).raise_for_status()
 
 
 def _stages(client: httpx.Client) -> dict[str, float]:
