@@ -16,7 +16,8 @@ from lithoscope.explain.references import References
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import Pixels
 from lithoscope.image.geometry import Box, intersect, whole
-from lithoscope.observe.inference import TileOutput, measure
+from lithoscope.image.outline import Outline
+from lithoscope.observe.inference import TileOutput, cells_outline, measure
 from lithoscope.observe.text import Edges, erase_text, find_text
 from lithoscope.observe.tiling import InputKind, Layout, Tile, lay_tiles
 from lithoscope.result import Result
@@ -36,6 +37,7 @@ class FrameAnalysis:
     assessment: Assessment
     roi: Box | None
     text: list[Edges]  # what was erased
+    stone: Outline | None = None  # None if the model has no stone finder
 
     @property
     def used(self) -> list[tuple[Tile, TileOutput]]:
@@ -72,7 +74,10 @@ class Engine:
             assessment = assess(measure(layout, maps, self.network, self.manifest), self.manifest, self.ood)
             if roi is not None:
                 assessment = replace(assessment, answer=advise_on_region(assessment.answer))
-        return FrameAnalysis(layout.frame, layout, assessment, roi and intersect(roi, whole(frame)), text)
+        finds = self.manifest.preprocessing.finds_stone
+        stone = cells_outline(assessment.outputs, layout.lattice) if finds else None
+        roi = roi and intersect(roi, whole(frame))
+        return FrameAnalysis(layout.frame, layout, assessment, roi, text, stone)
 
     def explain(
         self, analysis: FrameAnalysis, *, descriptors: Detail = "top", overlays: Detail = "top"
@@ -84,5 +89,5 @@ class Engine:
         """The result without its summary."""
         with self.stage("explain"):
             seen = analysis.frame, analysis.layout, analysis.assessment
-            explanation = Explanation(*seen, self.network, self.manifest, self._references)
+            explanation = Explanation(*seen, analysis.stone, self.network, self.manifest, self._references)
             return explanation.result(descriptors, overlays).model_copy(update={"roi": analysis.roi})

@@ -14,6 +14,7 @@ Status = Literal["ok", "uncertain", "rejected"]
 DESCRIPTORS = ("hue", "saturation", "intensity", "texture")
 MARKS = "ABC"  # letters, since prototypes and frames have numbers of their own
 DEMO_NOTICE = "Demo model, trained on rendered phantoms. It says nothing about real stones."
+_MIXTURE = "Each type of a mixed stone, the largest share first; empty for any other."
 _SUMMARY = (
     "The words and written numbers that every output shows. Null only in a result of an earlier release."
 )
@@ -86,6 +87,10 @@ class TrackRecord(ResultPart):
     interval: tuple[float, float] = Field(
         description="The share right to expect among the next 50 such answers, with 95% probability."
     )
+    second_component: int | None = Field(
+        default=None,
+        description="How many of those stones had a second component of 20% or more. Null if unknown.",
+    )
 
 
 class ClassScore(ResultPart):
@@ -151,6 +156,17 @@ class MixturePart(ResultPart):
     boxes: list[Box] = Field(description="Where this type shows.")
 
 
+class Component(ResultPart):
+    """One type of a stone that several frames show to be mixed."""
+
+    label: str = Field(description="The type's label.")
+    share: float = Field(description="Of the visible area that could be told, over the time in view.")
+    later: bool = Field(default=False, description="Whether it appeared only after another, as a core does.")
+    shown: int | None = Field(
+        default=None, description="The position in the case's `frames` of the frame that shows it best."
+    )
+
+
 class ImageSize(ResultPart):
     width: int = Field(description="In pixels.")
     height: int = Field(description="In pixels.")
@@ -185,6 +201,11 @@ class Result(Answer):
     prototypes: list[Evidence] = Field(description="Largest contribution first; empty if rejected.")
     mixture: list[MixturePart] = Field(description="Each type of a mixed stone; empty for any other.")
     image: ImageSize = Field(description="The picture's size, which all boxes refer to.")
+    stone_outline: list[list[tuple[int, int]]] | None = Field(
+        default=None,
+        description="Polygons of x and y, in pixels. Empty if no stone was found, and null if the model has "
+        "no stone finder.",
+    )
     tiles: list[TileReport] = Field(description="The parts that the picture was cut into for the network.")
     unfamiliarity: float | None = Field(
         default=None,
@@ -246,6 +267,7 @@ class Sighting(Answer):
         description="The position of its best frame in the case's `frames`. That entry has its `result` for "
         "up to 12 sightings of a case. For the others, ask with `show`."
     )
+    mixture: list[Component] = Field(default=[], description=_MIXTURE)
 
 
 class CaseResult(Answer):
@@ -258,6 +280,7 @@ class CaseResult(Answer):
         default=None,
         description="By default the surest frame of the leading class. Null if no picture is left.",
     )
+    mixture: list[Component] = Field(default=[], description=_MIXTURE)
     recordings: list[Recording] = Field(default=[], description="The case's videos.")
     sightings: list[Sighting] = Field(
         default=[], description="By file, then in time order. Empty without a video."

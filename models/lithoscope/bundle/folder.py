@@ -21,6 +21,7 @@ from lithoscope.io.terminal import console, warn
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 DECODER = "decoder.onnx"  # only where prototypes are generated
+FINDER = "finder.onnx"  # only where the model finds the stone, and its main graph does not
 OOD_DETECTOR = "familiarity.json"
 DEMO = Path(__file__).parents[1] / "demo"
 

@@ -42,8 +42,9 @@ class ClassInfo(ManifestPart):
 class Preprocessing(ManifestPart):
     """How a frame becomes tiles. Whitening happens inside the graph."""
 
-    tiling: Literal["view", "patches"] = Field(
-        description="`view`: the field of view is one tile. `patches`: tiles at the training scale."
+    tiling: Literal["view", "patches", "stone"] = Field(
+        description="`view`: the field of view is one tile. `patches`: tiles at the training scale. "
+        "`stone`: the square around the stone is one tile."
     )
     input_size: int = Field(gt=0, description="Side of a tile as the network takes it.")
     grid: int = Field(gt=0, description="Cells along a tile's side.")
@@ -61,6 +62,10 @@ class Preprocessing(ManifestPart):
         default=False,
         exclude_if=lambda isolated: not isolated,
         description="Whether each cell passes the network alone, so that tiles can share their cells.",
+    )
+    region_cells: int | None = _optional(
+        "Cells along the side of a region. With it, the network sees each region of a tile alone, and then "
+        "the whole tile."
     )
     finds_stone: bool = Field(default=False, description="Whether masks taught it stone from background.")
     mean: tuple[float, float, float] = Field(
@@ -171,6 +176,7 @@ class PrototypeInfo(ManifestPart):
     label: str
     number: int = Field(gt=0)
     name: str | None = _optional("What an expert calls it.")
+    whole: bool | None = _optional("True if it is a whole stone, and no region of one.")
     picture: str
     source: str | None = None  # the training tile that it comes from, unless left out
     source_box: Box | None = None
@@ -226,6 +232,14 @@ class SplitResults(ManifestPart):
     by_class: dict[str, Tally] | None = _optional("The same for each class, by label.")
 
 
+class FinderResults(ManifestPart):
+    """How the stone finder did on frames of groups that it had not learnt from."""
+
+    false_stones: Share = Field(description="Frames without a stone in which it found one.")
+    missed_stones: Share = Field(description="Frames with a stone in which it found none.")
+    dice: float | None = Field(description="Mean overlap with the given masks; null if none were given.")
+
+
 class Contributors(ManifestPart):
     """How many patients or specimens gave the images. None is in two splits."""
 
@@ -271,6 +285,10 @@ class Manifest(ManifestPart):
     )
     seen_groups: SeenGroups | None = _optional("Without it, only images can be recognised.")
     results: dict[str, SplitResults] = {}
+    finder: FinderResults | None = _optional("Of a stone finder that has a graph of its own.")
+    created: str | None = _optional("When it was exported, in UTC, as RFC 3339 writes it.")
+    software: str | None = _optional("The version of Lithoscope that exported it.")
+    data_state: str | None = _optional("A hash of the images, labels and masks that it was made from.")
     warnings: list[str] = []
     files: dict[str, str] = Field(default={}, description="SHA-256 of every other file.")
     reserves_other_stone: bool = Field(default=True, exclude=True)  # never stored: `upgrade` sets it

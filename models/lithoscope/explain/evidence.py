@@ -22,6 +22,7 @@ from lithoscope.explain.sentences import SIDE, Appearance, appearance, compare, 
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Pixels
 from lithoscope.image.geometry import Box, clip, whole
+from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import corners, polygon_mask
 from lithoscope.observe.inference import merge_maps
 from lithoscope.observe.tiling import Layout
@@ -44,11 +45,12 @@ class Explanation:
         frame: Pixels,
         layout: Layout,
         assessment: Assessment,
+        stone: Outline | None,
         network: Network,
         manifest: Manifest,
         references: References | None,
     ) -> None:
-        self._frame, self._layout, self._assessment = frame, layout, assessment
+        self._frame, self._layout, self._assessment, self._stone = frame, layout, assessment, stone
         self._network, self._manifest, self._references = network, manifest, references
         self._tiles = [tile for tile, fault in zip(layout.tiles, assessment.faults, strict=True) if not fault]
         self._outputs, self._ranking = assessment.used, [score.label for score in assessment.answer.classes]
@@ -63,6 +65,7 @@ class Explanation:
             mixture=assessment.mixture,
             unfamiliarity=assessment.unfamiliarity,
             image=ImageSize(width=bounds.width, height=bounds.height),
+            stone_outline=None if self._stone is None else self._stone.points(),
             tiles=[
                 TileReport(box=clip(output.box, bounds), used=fault is None, reason=fault)
                 for output, fault in zip(assessment.outputs, assessment.faults, strict=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
@@ -11,9 +12,12 @@ from lithoscope.families.base import Match
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope.image.geometry import Box, Lattice, spread, whole
+from lithoscope.image.outline import Outline
 from lithoscope.observe.quality import Focus, Quality, measure_quality, measure_texture, measure_tint
 from lithoscope.observe.same_view import signature
 from lithoscope.observe.tiling import LEAST_TILE_SHARE, Layout, Tile
+
+_OUTLINE_STEPS = 8  # along a cell's side
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,16 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
             )
         )
     return outputs
+
+
+def cells_outline(outputs: list[TileOutput], lattice: Lattice) -> Outline:
+    """Around the cells that show stone, for a graph that tells stone from background by itself."""
+    stone = [output for output in outputs if output.shows_stone]
+    if not stone:
+        return Outline()
+    cells = ~np.isnan(merge_scores(stone, lattice)[0])
+    smooth = cv2.resize(cells.astype(np.float32), None, fx=_OUTLINE_STEPS, fy=_OUTLINE_STEPS)
+    return Outline.of(smooth > 0.5, lattice.box(0, 0, lattice.rows, lattice.columns))
 
 
 def merge_maps(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
