@@ -36,7 +36,7 @@ class Classifier:
     @property
     def device(self) -> str:
         """The device really in use: "cpu" or "cuda"."""
-        return self._engine.network.device
+        return self._engine.network.graph.device
 
     def classify(
         self,

@@ -72,7 +72,7 @@ class ServedModel(Classifier):
 
     def check_device(self) -> str | None:
         """Why the device cannot run the model, or None if it can. It quotes no patient's image."""
-        return self._engine.network.check()
+        return self._engine.network.graph.check()
 
 
 def frame_pngs(

@@ -67,7 +67,7 @@ def serve(model, folder, device):
     """Shared batches on `device` must give what the CPU gives without them, to one caller and to many."""
     plain, shared = load_engine(model, "cpu"), load_engine(model, device)
     if device == "cpu":
-        shared.network.share_batches(_CPU_BATCH)
+        shared.network.graph.share_batches(_CPU_BATCH)
     frames = unseen_frames(folder)
     tiles = sample_tiles(frames[:4], plain.manifest.preprocessing.input_size)
     output_gap = largest_gap(shared.network.run(tiles), plain.network.run(tiles))
@@ -120,11 +120,11 @@ def _scores(result):
 
 def _time_batches(network):
     """The size in use, between a smaller and a larger one."""
-    used, times = network.batch_size, []
-    blank = [np.zeros(network.shape, np.uint8)]
+    used, times = network.graph.batch_size, []
+    blank = [np.zeros(network.graph.shape, np.uint8)]
     for size in (max(used // 4, 1), used, 4 * used):
-        network.share_batches(size)
+        network.graph.share_batches(size)
         network.run(blank)  # a new shape's first batch is slow
         seconds = median_seconds(lambda: network.run(blank))
         times.append(f"{1000 * seconds:.1f} for {size}" + " (in use)" * (size == used))
-    return f"{', '.join(times)}, of {network.shape[0]} px"
+    return f"{', '.join(times)}, of {network.graph.shape[0]} px"

@@ -35,7 +35,7 @@ _CUDA_OPTIONS = {
     "use_tf32": "0",  # TF32 keeps 10 bits of mantissa, and a bundle's thresholds were fitted with 23
 }
 _MOST_THREADS = 16
-_LEAST_CELLS = 4  # that are worth a thread
+_LEAST_ROWS = 4  # that are worth a thread
 _WARNING, _FATAL = 2, 4
 _CUDA_NEEDS = (
     "It needs an NVIDIA GPU with its driver, and the libraries of Lithoscope's `cuda` extra. "
@@ -48,7 +48,7 @@ class Maps(NamedTuple):
 
     similarity: FloatArray  # N × prototypes × g × g, or N × prototypes from a flow
     features: FloatArray  # N × channels × g × g, from the backbone
-    stone: FloatArray  # N × g × g, the logit that a cell shows stone
+    stone: FloatArray  # N × g × g, the logit that a cell shows stone; 0 from a graph that does not say
 
 
 # Outputs that only some graphs have.
@@ -59,14 +59,17 @@ BITS = "bits"  # N: −log₂ p(tile), for each dimension
 BACKDROP = "backdrop"  # the mean training tile, constant
 
 
-class Network:
-    """One session. Safe to call from several threads."""
+class Graph:
+    """One session of a graph that takes N × S × S × 3 bytes. Safe to call from several threads."""
 
-    def __init__(self, graph: bytes, device: Device) -> None:
+    def __init__(
+        self, graph: bytes, device: Device, outputs: Sequence[str], *, many_rows: bool = False
+    ) -> None:
+        """Of the `outputs`, it gives those that the graph has. `many_rows` says that a call brings many."""
         if device not in get_args(Device):
             raise DeviceError("The device must be auto, cpu or cuda.")
         self._constants: dict[str, FloatArray | None] = {}
-        self._takes_cells = STONE_WEIGHTS.encode() in graph  # ONNX stores names as plain text
+        self._wanted, self._many_rows = outputs, many_rows
         self._start(graph, device)
         # cuDNN is loaded only at the first convolution, so a session that opens may still not run.
         failure = self.check() if self.device == "cuda" else "ONNX Runtime could not use it"
@@ -76,14 +79,15 @@ class Network:
             self._start(graph, "cpu")
 
     def _start(self, graph: bytes, device: Device) -> None:
-        # The runtime's threads wait for each other after every layer, which wastes busy cores. Cells are
-        # many and independent, so they are divided among threads instead.
-        self._threads = _cores() if self._takes_cells else 1
-        self._session = _open_session(graph, device, 1 if self._takes_cells else _cores())
+        # The runtime's threads wait for each other after every layer, which wastes busy cores. Where rows
+        # are many, they are divided among threads instead.
+        self._threads = _cores() if self._many_rows else 1
+        self._session = _open_session(graph, device, 1 if self._many_rows else _cores())
         self._session.disable_fallback()
+        self._names = [name for name in self._wanted if self.has(name)]
         # Asking for CUDA does not fail where it is missing: only the session knows what it got.
         self.device = "cuda" if self._session.get_providers()[0] == _CUDA else "cpu"
-        self.shape: tuple[int, ...] = tuple(self._session.get_inputs()[0].shape[1:])  # of a tile or cell
+        self.shape: tuple[int, ...] = tuple(self._session.get_inputs()[0].shape[1:])  # of a row
         self._batcher: Batcher | None = None
         if self.device == "cuda":
             self.share_batches()
@@ -91,7 +95,7 @@ class Network:
     def share_batches(self, size: int | None = None) -> None:
         """From now on, run batches of one size, which callers share. A GPU always does."""
         size = size or int(np.clip(_GPU_BATCH_PIXELS // self.shape[0] ** 2, *_GPU_BATCH_ROWS))
-        self._batcher = self._new_batcher(Maps._fields, size)
+        self._batcher = self._new_batcher(self._names, size)
 
     @property
     def batch_size(self) -> int | None:
@@ -103,51 +107,64 @@ class Network:
         return Batcher(lambda batch: session.run(names, {INPUT: batch}), (size, *self.shape))
 
     def check(self) -> str | None:
-        """Run a blank tile. Returns why that failed, or None."""
+        """Run a blank picture. Returns why that failed, or None."""
         try:
-            finite = np.isfinite(self.run([np.zeros(self.shape, np.uint8)]).similarity).all()
+            finite = np.isfinite(self.run([np.zeros(self.shape, np.uint8)])[0]).all()
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         return None if finite else "its results are not finite."
 
-    def run(self, tiles: Sequence[Pixels]) -> Maps:
-        similarity, features, stone = self._tile_outputs(Maps._fields, tiles)
-        if (weights := self.constant(STONE_WEIGHTS)) is not None:
-            stone = stone_logits(stone, weights)
-        return Maps(similarity, features, stone)
-
-    def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
-        """An output beyond `Maps`, or None if this graph does not have it."""
-        return self._tile_outputs([name], tiles)[0] if self._has(name) else None
-
     def constant(self, name: str) -> FloatArray | None:
-        """Likewise, for one that does not depend on the tiles."""
+        """An output that does not depend on the pictures, or None if this graph does not have it."""
         if name not in self._constants:
             blank = np.zeros((self.batch_size or 1, *self.shape), np.uint8)
-            self._constants[name] = self._session.run([name], {INPUT: blank})[0] if self._has(name) else None
+            self._constants[name] = self._session.run([name], {INPUT: blank})[0] if self.has(name) else None
         return self._constants[name]
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return any(output.name == name for output in self._session.get_outputs())
 
-    def _tile_outputs(self, names: Sequence[str], tiles: Sequence[Pixels]) -> list[FloatArray]:
-        if not self._takes_cells:
-            return self._fetch(names, tiles)
-        cells, places = distinct_cells(tiles, self.shape[0])
-        return [as_maps(values, places) for values in self._fetch(names, cells)]
-
-    def _fetch(self, names: Sequence[str], tiles: Sequence[Pixels] | Pixels) -> list[FloatArray]:
+    def run(self, rows: Sequence[Pixels] | Pixels, names: Sequence[str] | None = None) -> list[FloatArray]:
+        """An array for each output, with a row for each picture."""
         if shared := self._batcher:
-            batcher = shared if names == Maps._fields else self._new_batcher(names, shared.size)
-            return batcher.run(np.asarray(tiles))
-        batch = max(_BATCH, _BATCH_PIXELS // len(tiles[0]) ** 2)
-        threads = int(np.clip(len(tiles) // _LEAST_CELLS, 1, self._threads))
-        parts = np.array_split(np.asarray(tiles), threads * ceil(len(tiles) / batch / threads))
+            return (self._new_batcher(names, shared.size) if names else shared).run(np.asarray(rows))
+        names = names or self._names
+        batch = max(_BATCH, _BATCH_PIXELS // len(rows[0]) ** 2)
+        threads = int(np.clip(len(rows) // _LEAST_ROWS, 1, self._threads))
+        parts = np.array_split(np.asarray(rows), threads * ceil(len(rows) / batch / threads))
         run, own = (lambda part: self._session.run(names, {INPUT: part})), len(parts) // threads
         with ThreadPoolExecutor(max(1, threads - 1)) as pool:  # this thread takes a share too
             others = pool.map(run, parts[own:])
             batches = [*map(run, parts[:own]), *others]
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+class Network:
+    """A bundle's main graph, at work on tiles."""
+
+    def __init__(self, graph: bytes, device: Device) -> None:
+        self._takes_cells = STONE_WEIGHTS.encode() in graph  # ONNX stores names as plain text
+        self.graph = Graph(graph, device, Maps._fields, many_rows=self._takes_cells)
+
+    def run(self, tiles: Sequence[Pixels]) -> Maps:
+        similarity, features, *rest = self._tile_outputs(tiles)
+        stone = rest[0] if rest else np.zeros_like(features[:, 0])
+        if (weights := self.graph.constant(STONE_WEIGHTS)) is not None:
+            stone = stone_logits(stone, weights)
+        return Maps(similarity, features, stone)
+
+    def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
+        """An output beyond `Maps`, or None if this graph does not have it."""
+        return self._tile_outputs(tiles, [name])[0] if self.graph.has(name) else None
+
+    def constant(self, name: str) -> FloatArray | None:
+        return self.graph.constant(name)
+
+    def _tile_outputs(self, tiles: Sequence[Pixels], names: Sequence[str] | None = None) -> list[FloatArray]:
+        if not self._takes_cells:
+            return self.graph.run(tiles, names)
+        cells, places = distinct_cells(tiles, self.graph.shape[0])
+        return [as_maps(values, places) for values in self.graph.run(cells, names)]
 
 
 class Decoder:

@@ -46,8 +46,8 @@ def engines():
 
 
 def counting(engine, work):
-    with patch.object(engine.network, "_fetch", wraps=engine.network._fetch) as fetch:
-        return work(), sum(len(call.args[1]) for call in fetch.call_args_list)
+    with patch.object(engine.network.graph, "run", wraps=engine.network.graph.run) as fetch:
+        return work(), sum(len(call.args[0]) for call in fetch.call_args_list)
 
 
 @pytest.mark.parametrize("roi", [None, Box(x=420, y=250, width=520, height=200)])

@@ -27,7 +27,7 @@ def test_a_gpu_that_works_is_taken(gpu):
 def test_a_gpu_that_fails_at_its_first_convolution_is_not_chosen(gpu):
     gpu.before = Mock(side_effect=RuntimeError("libcudnn.so.9: cannot open shared object file"))
     engine = load_engine(TINY, "auto")
-    assert (engine.network.device, engine.network.batch_size) == ("cpu", None)
+    assert (engine.network.graph.device, engine.network.graph.batch_size) == ("cpu", None)
     assert lithoscope.load(TINY).classify(PICTURE) == lithoscope.load(TINY, device="cpu").classify(PICTURE)
     with pytest.raises(lithoscope.DeviceError, match="libcudnn"):
         lithoscope.load(TINY, device="cuda")
@@ -35,14 +35,14 @@ def test_a_gpu_that_fails_at_its_first_convolution_is_not_chosen(gpu):
 
 def test_a_gpu_gets_one_shape_and_gives_what_the_cpu_does(gpu):
     ours, plain = (load_engine(TINY_FLOW, device).network for device in ("cuda", "cpu"))
-    for count in (1, ours.batch_size, ours.batch_size + 3):
-        tiles = list(np.random.default_rng(count).integers(256, size=(count, *ours.shape), dtype=np.uint8))
+    for count in (1, ours.graph.batch_size, ours.graph.batch_size + 3):
+        tiles = list(np.random.default_rng(count).integers(256, size=(count, *ours.graph.shape), dtype=np.uint8))
         for got, expected in zip(ours.run(tiles), plain.run(tiles), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
         np.testing.assert_allclose(ours.output(BITS, tiles), plain.output(BITS, tiles), rtol=1e-4)
     assert np.array_equal(ours.constant(BACKDROP), plain.constant(BACKDROP))
     assert ours.output(CELLS, tiles) is ours.constant("absent") is None
-    assert {batch.shape for batch in gpu.batches} == {(ours.batch_size, *ours.shape)}
+    assert {batch.shape for batch in gpu.batches} == {(ours.graph.batch_size, *ours.graph.shape)}
 
 
 def test_a_frames_cells_reach_a_gpu_in_one_batch_and_its_explanation_in_a_few(gpu, demo, frame):

@@ -20,7 +20,7 @@ PICTURES = [
 def test_requests_and_a_stream_share_a_batch_and_get_the_answers_that_they_get_alone(gated, monkeypatch):
     card = imitate_gpu(monkeypatch)
     client = gated(device="cuda", workers=None)
-    batcher, opened = client.model._engine.network._batcher, threading.Event()
+    batcher, opened = client.model._engine.network.graph._batcher, threading.Event()
 
     def ask(number):
         if number == 3:

@@ -7,7 +7,7 @@ from importlib import import_module, resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lithoscope.io.spelling import fold
 from lithoscope_training.errors import TrainingError
@@ -89,8 +89,13 @@ WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 Transform = Literal["flip", "rotation", "perspective", "scale", "shift", "padding"]
 
 
+def _timm_name(name: str) -> str:
+    """timm's names are in lower case, and some have underscores."""
+    return respell(name, ("resnet18", "resnet50", "vgg16", "densenet201", "convnext_tiny")).strip().lower()
+
+
 class BackboneRecipe(Section):
-    name: Annotated[Literal["resnet18", "resnet50", "vgg16", "densenet201"], Name] = "resnet50"
+    name: Annotated[str, AfterValidator(_timm_name)] = "resnet50"
     stages: list[Literal[1, 2, 3, 4]] = Field([4], min_length=1)
     weights: str = "imagenet"
     frozen: bool = False

@@ -1,5 +1,6 @@
 """An ImageNet network, cut at chosen stages and pooled to one grid of cells."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from lithoscope_training.errors import TrainingError
 
 # The commit of each model's repository, timm/NAME on huggingface.co, so that its weights cannot change.
 REVISIONS = {
+    "convnext_tiny.fb_in22k": "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
     "resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
@@ -53,7 +55,7 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         self.isolated, self._grid = isolated, preprocessing.grid
-        self.body = _create(recipe, pretrained=pretrained)
+        self.body = create_body(recipe, pretrained=pretrained)
         self.channels: int = sum(self.body.feature_info.channels())
         cell_size = preprocessing.input_size // preprocessing.grid
         self._pools = [cell_size // stride for stride in self.body.feature_info.reduction()]
@@ -87,13 +89,10 @@ class Backbone(nn.Module):
         return torch.cat(pooled, dim=1)
 
 
-def _create(recipe: BackboneRecipe, *, pretrained: bool) -> Any:
-    first = 1 if recipe.name == "vgg16" else 0  # VGG has one more level, at stride 1
-    name: str = recipe.name
-    options: dict[str, Any] = {
-        "features_only": True,
-        "out_indices": sorted({first + s for s in recipe.stages}),
-    }
+def create_body(recipe: BackboneRecipe, *, pretrained: bool) -> Any:
+    """A timm network that gives the maps of the recipe's stages, and computes nothing beyond them."""
+    name = recipe.name
+    options: dict[str, Any] = {"features_only": True, "out_indices": _levels(name, tuple(recipe.stages))}
     weights = recipe.weights
     if not pretrained or weights.lower() == "random":
         return timm.create_model(name, pretrained=False, **options)
@@ -102,7 +101,8 @@ def _create(recipe: BackboneRecipe, *, pretrained: bool) -> Any:
             raise TrainingError(f"The backbone's weights file {weights} does not exist.")
         return _from_file(name, weights, options)
     if weights.lower() == "imagenet":
-        weights = next(known for known in REVISIONS if known.startswith(f"{name}."))
+        usual = f"{name}.{getattr(timm.models.get_pretrained_cfg(name), 'tag', '')}"
+        weights = next((known for known in REVISIONS if known.startswith(f"{name}.")), usual)
     tag, _, revision = weights.removeprefix("timm/").removeprefix(f"{name}.").partition("@")
     name = f"{name}.{tag}"
     if not (revision := revision or REVISIONS.get(name, "")):
@@ -115,6 +115,25 @@ def _create(recipe: BackboneRecipe, *, pretrained: bool) -> Any:
             f"The weights of {name} could not be fetched: {error}\n"
             "Without access to huggingface.co, set backbone.weights to a file in a recipe."
         ) from error
+
+
+@cache
+def _levels(name: str, stages: tuple[int, ...]) -> list[int]:
+    """timm's indices of the stages. A transformer has one stride, so its depth is divided in four."""
+    if not timm.is_model(name):
+        raise TrainingError(f"backbone.name: timm has no network called {name}.")
+    try:
+        with torch.device("meta"):
+            levels: Any = timm.create_model(name).feature_info
+        strides = [level["reduction"] for level in levels]
+    except (AttributeError, KeyError, TypeError):
+        raise TrainingError(f"backbone.name: timm gives no maps of features for {name}.") from None
+    if len(set(strides)) == 1:
+        return sorted({len(strides) * stage // 4 - 1 for stage in stages})
+    last = {stride: index for index, stride in enumerate(strides)}
+    if missing := [stage for stage in stages if 2 << stage not in last]:
+        raise TrainingError(f"backbone.stages: {name} has no stage {missing[0]}, of stride {2 << missing[0]}.")
+    return sorted({last[2 << stage] for stage in stages})
 
 
 def _from_file(name: str, path: str, options: dict[str, Any]) -> Any:
