@@ -25,7 +25,7 @@ from lithoscope_training.cohort.records import Changes, Frame
 from lithoscope_training.cohort.store import open_cohort
 from lithoscope_training.phantoms.scene import render
 from lithoscope_training.review.cache import Cache
-from lithoscope_training.segmentation.encoder import Encoder
+from lithoscope_training.segmentation.encoder import Encoder, default_encoder
 
 SIZES = 500, 20_000
 PER_PROCEDURE = 50
@@ -98,7 +98,7 @@ def measure(folder: Path, keys: list[str]) -> dict[str, float]:
 
 
 def main() -> None:
-    encoder, results = Encoder(), []
+    encoder, results = default_encoder(), []
     for count in SIZES:
         with tempfile.TemporaryDirectory() as name:
             results.append(measure(Path(name), build(Path(name), count, encoder)))

@@ -18,7 +18,7 @@ from lithoscope_training.cohort.store import open_cohort
 from lithoscope_training.review.app import create_app
 from lithoscope_training.review.frames import listed
 from lithoscope_training.review.session import Session
-from lithoscope_training.segmentation.encoder import Encoder
+from lithoscope_training.segmentation.encoder import default_encoder
 from support.cohorts import fill_cohort
 from support.server import wait_until
 
@@ -65,7 +65,7 @@ def window():
 
 @pytest.fixture(scope="module")
 def encoder():
-    return Encoder()
+    return default_encoder()
 
 
 @pytest.fixture(scope="module")

@@ -29,13 +29,14 @@ from lithoscope_training.core.device import (
 )
 from lithoscope_training.core.family import TrainingJob, family_of
 from lithoscope_training.core.folds import plan_refits
-from lithoscope_training.core.stone_finding import fit_stone_head, infer_masks
 from lithoscope_training.data.dataset import Dataset, load_dataset
 from lithoscope_training.data.patches import plan_tiling
 from lithoscope_training.data.samples import TRAIN
 from lithoscope_training.data.tiles import cut_tiles
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.bundle import export_bundle
+from lithoscope_training.export.finder import finder_graph
+from lithoscope_training.segmentation.finder import encoder_of, fit_finder, infer_masks
 
 
 def train(
@@ -147,11 +148,7 @@ def _initial_state(
         console.print("The model learns from train and val together, and is calibrated by cross-fitting.")
     if dataset.stone_free and not dataset.split(TRAIN)[0].mask:
         if processes.is_main:
-            torch.manual_seed(seed)
-            network = family_of(recipe).build(state).to(device).eval()
-            state.masks = infer_masks(
-                network.cell_features, state.as_trained(dataset), state.preprocessing, device
-            )
+            state.masks = infer_masks(encoder_of(recipe, seed).to(device), state.as_trained(dataset))
         state.masks = processes.all_gather(state.masks)[0]
         console.print(
             f"Inferred {len(state.masks)} masks from {len(dataset.stone_free)} frames without a stone."
@@ -160,14 +157,18 @@ def _initial_state(
 
 
 def _finish(dataset: Dataset, job: TrainingJob, *, refit: bool) -> None:
-    """Add to the best checkpoint what it still lacks: the stone head, and the heads for calibration."""
+    """Add to the best checkpoint what it still lacks: the stone finder, and the heads for calibration."""
     best = load_checkpoint(job.folder / BEST)
     state, recipe, family = best.state, best.state.recipe, family_of(best.state.recipe)
     network = family.load(best).to(job.device)
-    if state.preprocessing.finds_stone and not state.stone_fitted:
-        right = fit_stone_head(network.stone, network.cell_features, dataset, state.preprocessing, state.seed)
-        console.print(f"Stone against background: {right:.1%} of training cells right.")
-        state.stone_fitted = True
+    if state.lacks_finder and (refit or not recipe.cross_fits):
+        finder, state.finder = fit_finder(encoder_of(recipe, state.seed).to(job.device), dataset, state.seed)
+        missed, false = state.finder.missed_stones, state.finder.false_stones
+        console.print(
+            f"On held-out frames, the stone finder missed {missed.count} of {missed.of} stones"
+            + (f", and found one in {false.count} of {false.of} frames without." if false.of else ".")
+        )
+        network.finder = torch.frombuffer(bytearray(finder_graph(finder)), dtype=torch.uint8)
         save_checkpoint(job.folder / BEST, state, network)
     if refit and recipe.cross_fits and not state.refits:
         least = recipe.least_images

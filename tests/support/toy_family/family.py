@@ -6,7 +6,6 @@ from lithoscope.bundle.folder import GRAPH
 from lithoscope.bundle.session import Network
 from lithoscope.drawing.canvas import to_png
 from lithoscope_training.core.family import ExportedModel, Family, PrototypeNetwork, prototype_info
-from lithoscope_training.core.stone_head import StoneHead
 from lithoscope_training.core.trainer import Trainer
 from lithoscope_training.export.graph import check_agreement, tiles_to_onnx
 from support.toy_family.recipe import GRID
@@ -18,16 +17,12 @@ GAIN = 10.0
 class ToyNetwork(PrototypeNetwork):
     def __init__(self, classes):
         super().__init__()
-        self.colours, self.stone = nn.Parameter(torch.full((classes, 3), 0.5)), StoneHead(3)
-
-    def cell_features(self, pixels):
-        cells = nn.functional.avg_pool2d(pixels.permute(0, 3, 1, 2) / 255, pixels.shape[1] // GRID)
-        return cells.flatten(2).transpose(1, 2)
+        self.colours = nn.Parameter(torch.full((classes, 3), 0.5))
 
     def forward(self, pixels):
-        cells = self.cell_features(pixels).unflatten(1, (GRID, GRID))
-        similarity = (-(cells[..., None, :] - self.colours).square().sum(dim=-1)).exp()
-        return similarity.permute(0, 3, 1, 2), cells.permute(0, 3, 1, 2), self.stone(cells)
+        cells = nn.functional.avg_pool2d(pixels.permute(0, 3, 1, 2) / 255, pixels.shape[1] // GRID)
+        similarity = (-(cells[:, None] - self.colours[..., None, None]).square().sum(dim=2)).exp()
+        return similarity, cells
 
 
 class ToyFamily(Family):

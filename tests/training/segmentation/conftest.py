@@ -4,7 +4,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from lithoscope_training.segmentation.encoder import Encoder
+from lithoscope_training.segmentation.encoder import default_encoder
 from support.pictures import phantom
 
 
@@ -24,7 +24,7 @@ class Seen(NamedTuple):
 
 @pytest.fixture(scope="session")
 def encoder():
-    return Encoder()
+    return default_encoder()
 
 
 @pytest.fixture(scope="session")

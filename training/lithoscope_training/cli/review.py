@@ -32,7 +32,7 @@ def review(
     port
         0 takes any that is free.
     weights
-        A copy of DINOv2-small's model.safetensors, for a machine that cannot reach huggingface.co.
+        A copy of timm/convnext_tiny.fb_in22k's model.safetensors, for a machine without huggingface.co.
     """
     with needs_train_extra():
         from lithoscope_training.cohort.store import open_cohort
@@ -45,8 +45,8 @@ def review(
 
             from lithoscope_training.review.app import create_app
             from lithoscope_training.review.session import Session
-            from lithoscope_training.segmentation.encoder import Encoder
-        session, token = Session(opened, Encoder(weights)), secrets.token_urlsafe(24)
+            from lithoscope_training.segmentation.encoder import default_encoder
+        session, token = Session(opened, default_encoder(weights)), secrets.token_urlsafe(24)
         address = f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}"
         # A link that is clicked becomes a browser's argument, which other users can read. So offer a file.
         with atomic_write(link := (cohort / "cache/review.html").absolute(), private=True) as stream:

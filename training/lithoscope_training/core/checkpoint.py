@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from lithoscope.bundle.folder import find_manifest
-from lithoscope.bundle.manifest import ClassInfo, Manifest, Preprocessing
+from lithoscope.bundle.manifest import ClassInfo, FinderResults, Manifest, Preprocessing
 from lithoscope.io.atomic import atomic_write
 from lithoscope.io.terminal import console
 from lithoscope_training.config.recipes import BaseRecipe, recipe_class
@@ -23,7 +23,7 @@ from lithoscope_training.data.samples import TRAIN, VAL
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.registry import DEFAULT_FAMILY
 
-FORMAT = 2
+FORMAT = 3
 BEST = "best.safetensors"
 LAST = "last.safetensors"
 PRUNING_REPORT = "pruning.json"
@@ -51,7 +51,8 @@ class RunState(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     steps_done: int = 0
     origins: list[Origin] = []  # empty unless the prototypes are, right now, training cells
     best: tuple[float, float] | None = None  # validation balanced accuracy, and minus the loss
-    stone_fitted: bool = False
+    finder: FinderResults | None = None  # once the network holds its stone finder
+    stone_fitted: bool = False  # it holds a `StoneHead` instead
     scaler: dict[str, Any] = {}
     masks: dict[str, bytes] = {}  # by digest, as PNG: those inferred with the help of `no_stone` frames
     refits: list[Refit] = []
@@ -70,6 +71,10 @@ class RunState(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
                 f"This works on a {wanted} checkpoint, and this one's family is {self.recipe.family}."
             )
         return self.recipe
+
+    @property
+    def lacks_finder(self) -> bool:
+        return self.preprocessing.finds_stone and not (self.finder or self.stone_fitted)
 
     @property
     def labels(self) -> list[str]:
@@ -141,17 +146,19 @@ def load_checkpoint(path: Path) -> Checkpoint:
                     "Upgrade Lithoscope."
                 )
             tensors = {key: stored.get_tensor(key).clone() for key in stored.keys()}  # noqa: SIM118
-        return Checkpoint(RunState.model_validate_json(json.dumps(upgrade(header))), tensors)
+        return upgrade(header, tensors)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise TrainingError(f"{path} is damaged, or is not a Lithoscope checkpoint: {error}") from error
 
 
-def upgrade(header: dict[str, Any]) -> dict[str, Any]:
-    """A stored header in today's terms. No other code asks which format it has."""
+def upgrade(header: dict[str, Any], tensors: dict[str, Tensor]) -> Checkpoint:
+    """What is stored, in today's terms. No other code asks which format it has."""
     if header["format"] == 1:
         recipe = {"family": DEFAULT_FAMILY} | header["recipe"]
-        return header | {"format": FORMAT, "recipe": recipe, "recipe_is_superseded": True}
-    return header
+        header = header | {"recipe": recipe, "recipe_is_superseded": True}
+    if not header.get("stone_fitted"):  # before format 3, every network had a stone head
+        tensors = {key: value for key, value in tensors.items() if not key.startswith("network.stone.")}
+    return Checkpoint(RunState.model_validate_json(json.dumps(header | {"format": FORMAT})), tensors)
 
 
 def run_folder(out: Path) -> Path:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,15 +25,31 @@ from lithoscope_training.data.tiles import TileSet
 from lithoscope_training.registry import family_package
 
 
-class PrototypeNetwork(nn.Module, ABC):
+class PrototypeNetwork(nn.Module):
     """`forward` takes N × S × S × 3 bytes, and gives the outputs of the exported graph."""
 
-    OUTPUTS: ClassVar[tuple[str, ...]] = Maps._fields  # their names; a family may add more after these
-    stone: StoneHead
+    MORE_OUTPUTS: ClassVar[tuple[str, ...]] = ()  # the names of those after `Maps`
+    finder: Tensor | None  # the bytes of the stone finder's graph, which is trained apart
+    stone: StoneHead | None  # what found the stone before checkpoints had a `finder`
 
-    @abstractmethod
-    def cell_features(self, pixels: Tensor) -> Tensor:
-        """N × cells × channels: the input of `stone`."""
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("finder", None)
+        self.stone = None
+
+    @property
+    def OUTPUTS(self) -> tuple[str, ...]:
+        """The outputs' names. Only a network with a `stone` head has that output."""
+        return *(name for name in Maps._fields if name != "stone" or self.stone), *self.MORE_OUTPUTS
+
+    def restore(self, checkpoint: Checkpoint) -> Self:
+        """Take the checkpoint's tensors, ready for inference."""
+        tensors = checkpoint.part("network")
+        self.finder = tensors.get("finder")
+        if checkpoint.state.stone_fitted:
+            self.stone = StoneHead(len(tensors["stone.standardise.mean"]))
+        self.load_state_dict(tensors)
+        return self.eval()
 
 
 Model = TypeVar("Model", bound=PrototypeNetwork)
@@ -78,9 +94,7 @@ class Family(ABC, Generic[Model]):
 
     def load(self, checkpoint: Checkpoint) -> Model:
         """On the CPU, ready for inference."""
-        network = self.build(checkpoint.state)
-        network.load_state_dict(checkpoint.part("network"))
-        return network.eval()
+        return self.build(checkpoint.state).restore(checkpoint)
 
     @abstractmethod
     def train(self, network: Model, job: TrainingJob) -> None:

@@ -1,4 +1,4 @@
-"""The head that tells stone from background, which every family's network has."""
+"""Channel statistics, and the head that found the stone in checkpoints before format 3."""
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,7 @@ class Standardise(nn.Module):
 
 
 class StoneHead(nn.Module):
-    """The logit that a cell shows stone, from the same features as the prototypes."""
+    """The logit that a cell shows stone, from the same features as the prototypes. It is only loaded."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -18,7 +18,8 @@ from lithoscope_training.laboratory import MIXED
 from lithoscope_training.review.cache import Cache
 from lithoscope_training.review.frames import OPEN, State, listed, state_of
 from lithoscope_training.segmentation.encoder import VERSION
-from lithoscope_training.segmentation.proposer import Example, Proposer, example
+from lithoscope_training.segmentation.head import Example
+from lithoscope_training.segmentation.proposer import Proposer, example
 
 FIRST_STONES = 5  # to be marked before anything is proposed
 _ENOUGH_STONES = 20  # proposals begin with so many, even if a type has none

@@ -1,1 +1,1 @@
-"""Masks of the stone from clicks, and proposals from a few marked frames. Arrays in, arrays out."""
+"""Where the stone is: the finder that a bundle serves and `review` proposes with, and masks from clicks."""

@@ -8,14 +8,16 @@ most easily.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.special import expit, softmax
 
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
-from lithoscope_training.segmentation.encoder import GRID, Features, cells_in_view, directions
+from lithoscope.image.geometry import edges as box_edges
+from lithoscope.observe.stone import SIDE, Square
+from lithoscope_training.segmentation.encoder import GRID, Features, as_cells, cells_in_view, square_of
 from lithoscope_training.segmentation.proposer import Proposer
-from lithoscope_training.segmentation.square import SIDE, Square, keep, refine, regions
 
 _CENTRING = 0.8  # removing all of the frame's mean would leave nothing of a stone that fills the view
 _UNLIKE = 0.12  # the cosine distance over which an edge weakens by e
@@ -41,19 +43,38 @@ def click(
     frame: Pixels, features: Features, clicks: Sequence[Click], proposer: Proposer | None = None
 ) -> Mask:
     """The mask from all of a frame's clicks. It is empty unless one is on the stone, and in the view."""
-    square = Square(frame, SIDE)
+    square = square_of(frame)
     points = square.place(np.array([(x, y) for x, y, _ in clicks], float).reshape(-1, 2) + 0.5)
-    in_view = square.holds(points)
+    in_view = _in_view(points, square)
     points, on = points[in_view], np.array([each.on_stone for each in clicks], bool)[in_view]
     if not on.any():
         return np.zeros(frame.shape[:2], bool)
-    scores = refine(_cell_scores(features, points, on, proposer), cells_in_view(features), square)
-    return square.to_frame(_obey(scores, points, on, square))
+    scores = _on_grid(_cell_scores(features, points, on, proposer), cells_in_view(features))
+    left, top, right, bottom = box_edges(square.box)
+    mask, obeyed = np.zeros(frame.shape[:2], bool), _obey(square.refine(scores), points, on, square)
+    mask[top:bottom, left:right] = cv2.resize(obeyed, (right - left, bottom - top)) > 0
+    return mask
+
+
+def _in_view(points: FloatArray, square: Square) -> Mask:
+    within = np.asarray(((points >= 0) & (points < 1)).all(axis=1))
+    columns, rows = (points[within] * SIDE).astype(int).T
+    within[within] = square.inside[rows, columns]
+    return within
+
+
+def _on_grid(scores: FloatArray, seen: Mask) -> FloatArray:
+    """A cell outside the view has the score of the nearest inside it."""
+    grid = np.zeros(seen.shape, np.float32)
+    grid[seen] = scores
+    nearest = ndimage.distance_transform_edt(~seen, return_distances=False, return_indices=True)
+    return np.asarray(grid[tuple(nearest)])
 
 
 def _cell_scores(features: Features, points: FloatArray, on: Mask, proposer: Proposer | None) -> FloatArray:
     """Positive on the stone, for each cell in view."""
-    cells, seen = directions(features)
+    seen = cells_in_view(features)
+    cells = as_cells(features[seen]).numpy()
     cells = cells - _CENTRING * cells.mean(axis=0)
     cells /= np.linalg.norm(cells, axis=1, keepdims=True)
     centres = (np.argwhere(seen)[:, ::-1] + 0.5) / GRID
@@ -71,7 +92,7 @@ def _cell_scores(features: Features, points: FloatArray, on: Mask, proposer: Pro
     likeness = cells @ (core @ cells)
     scores = (reached + likeness / np.average(likeness, weights=core)) / 2
     if proposer:
-        learnt = expit(proposer.scores(features))
+        learnt = expit(proposer.scores(features)[seen])
         agreement = np.abs(seeds @ learnt - ~on).min()
         scores += _PROPOSER * agreement * (learnt - scores)
     scores -= _LEVEL
@@ -106,13 +127,17 @@ def _easiest_cut(scores: FloatArray, edges: FloatArray, low: float, high: float)
 
 
 def _obey(scores: FloatArray, points: FloatArray, on: Mask, square: Square) -> FloatArray:
-    """Put each click on its side of the outline, and keep only the regions that were clicked."""
+    """Put each click on its side of the outline, and keep only the regions that were clicked.
+
+    Holes, such as glare makes, are filled. The scores keep their sizes, so that the enlarged edge is smooth.
+    """
     columns, rows = (points * SIDE).astype(int).T
-    y, x = np.indices(scores.shape)
+    y, x = np.indices(scores.shape, sparse=True)
     for row, column, sign in zip(rows, columns, np.where(on, 1, -1), strict=True):
         bump = np.exp(-((y - row) ** 2 + (x - column) ** 2) / (_CLICK_RADIUS * SIDE) ** 2)
         scores = scores + sign * max(0, _MARGIN / 2 - sign * scores[row, column]) * bump
-    numbered = regions(scores, square)
+    numbered = ndimage.label(ndimage.binary_fill_holes(scores > 0) & square.inside)[0]
     outside = ndimage.label(scores <= 0)[0]
     refused = np.isin(outside, outside[rows[~on], columns[~on]]) & (outside > 0)  # a hole that was clicked
-    return keep(scores, np.isin(numbered, numbered[rows[on], columns[on]]) & (numbered > 0) & ~refused)
+    kept = np.isin(numbered, numbered[rows[on], columns[on]]) & (numbered > 0) & ~refused
+    return np.asarray(np.where(kept, 1, -1) * np.maximum(np.abs(scores), 1e-6), np.float32)

@@ -1,90 +1,117 @@
-"""A frame's field of view as a grid of DINOv2 patch features, small enough to keep for every frame."""
+"""A frame's field of view as a grid of frozen features, small enough to keep for every frame."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from torch import Tensor
-from torch.nn.functional import normalize
+from torch import Tensor, nn
+from torch.nn import functional
 
-from lithoscope.image.arrays import FloatArray, Mask, Pixels
-from lithoscope.image.geometry import coverage
+from lithoscope.image.arrays import Mask, Pixels
+from lithoscope.image.geometry import edges, resize
+from lithoscope.observe.field_of_view import find_view
+from lithoscope.observe.honeycomb import remove_honeycomb
+from lithoscope.observe.stone import SIDE, Square
+from lithoscope_training.config.recipes import BackboneRecipe
+from lithoscope_training.core.device import autocast
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.segmentation.square import Square
+from lithoscope_training.features.backbone import REVISIONS, create_body
 
 Features: TypeAlias = NDArray[np.int8]  # GRID × GRID × channels; zero in cells outside the view
 
-MODEL = "vit_small_patch14_dinov2.lvd142m"
-REVISION = "4610ca143709d58a633b6397a74412c2c3842454"
-GRID = 16
-VERSION = "dinov2s-2"  # cached features of another version cannot be used
-_SIDE = 14 * GRID
-_BLOCKS = 10  # of 12: the last two find objects less well
+GRID = 14
+MODEL = "convnext_tiny.fb_in22k"  # the default recipe's, which `review` uses
+VERSION = "convnext-1"  # of `review`'s features: cached ones of another version cannot be used
+_DEEPEST = 3  # the last stage has half as many cells along a side
 
 
-class Encoder:
-    """`weights` names a copy of the model's `model.safetensors`, for a machine without internet."""
+class Encoder(nn.Module):
+    """N × side × side × 3 bytes to N × GRID × GRID unit vectors, which are zero outside the view.
 
-    def __init__(self, weights: Path | None = None) -> None:
-        self._dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-        self._network = _load(weights).eval()
-        self._network.blocks = self._network.blocks[:_BLOCKS]
-        self._network.to(self._dtype)
+    The first stage gives colour and grain, and the recipe's deepest tells objects apart. The side is what
+    gives the deepest GRID cells.
+    """
 
-    @torch.inference_mode()
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, recipe: BackboneRecipe) -> None:
+        super().__init__()
+        stages = sorted({1, min(_DEEPEST, max(recipe.stages))})
+        self.body = create_body(recipe.model_copy(update={"stages": stages}), pretrained=True)
+        self.side: int = GRID * self.body.feature_info.reduction()[-1]
+        self.register_buffer("mean", 255 * torch.tensor(IMAGENET_DEFAULT_MEAN)[:, None, None])
+        self.register_buffer("deviation", 255 * torch.tensor(IMAGENET_DEFAULT_STD)[:, None, None])
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        planes = pixels.permute(0, 3, 1, 2).float()
+        cells = torch.cat([_pooled(stage) for stage in self.body((planes - self.mean) / self.deviation)], 1)
+        shares = functional.avg_pool2d(planes[:, :1].clamp(max=1), self.side // GRID)
+        seen = shares >= shares.amax(dim=(2, 3), keepdim=True) / 2
+        return (functional.normalize(cells, dim=1) * seen).permute(0, 2, 3, 1)
+
     def encode(self, frame: Pixels) -> Features:
-        square = Square(frame, _SIDE)
-        pixels = (square.pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
-        cells = self._run(torch.from_numpy(pixels).to(self._dtype).permute(2, 0, 1)[None]).numpy()
-        # Only a cell's direction is used, so each is scaled to fill a byte.
-        features: Features = np.rint(127 * cells / np.abs(cells).max(axis=2, keepdims=True)).astype(np.int8)
-        shares = coverage(square.inside, GRID)
-        features[shares < shares.max() / 2] = 0
+        features: Features = self.encode_squares([square_of(frame).pixels])[0]
         return features
 
-    def _run(self, pixels: Tensor) -> Tensor:
-        """The last block's output, plus what attention gathered in the block before it.
+    @torch.no_grad()
+    def encode_squares(self, pictures: Sequence[Pixels]) -> Features:
+        """Features for each of several `Square.pixels`."""
+        pixels = np.stack([resize(picture, self.side, self.side) for picture in pictures])
+        with autocast(self.mean.device):
+            cells = self(torch.from_numpy(pixels).to(self.mean.device))
+        # Only a cell's direction is used, so each is scaled to fill a byte.
+        return (127 * functional.normalize(cells, p=np.inf, dim=3)).round().to(torch.int8).cpu().numpy()
 
-        The first describes a patch, and the second the object that the patch belongs to.
-        """
-        network = self._network
-        *early, block, last = network.blocks
-        tokens = network._pos_embed(network.patch_embed(pixels))
-        for each in early:
-            tokens = each(tokens)
-        gathered = block.attn(block.norm1(tokens))
-        tokens = tokens + block.ls1(gathered)
-        tokens = network.norm(last(tokens + block.ls2(block.mlp(block.norm2(tokens)))))
-        both = normalize(tokens.float(), dim=2) + normalize(gathered.float(), dim=2)
-        return both[0, 1:].reshape(GRID, GRID, -1)
+
+def _pooled(stage: Tensor) -> Tensor:
+    """On the grid, with a mean square of 1 in each cell."""
+    cells = functional.avg_pool2d(stage, stage.shape[2] // GRID).float()
+    cells = cells.sign() * cells.abs().sqrt()  # a few channels are hundreds of times the others
+    return functional.normalize(cells, dim=1) * float(np.sqrt(cells.shape[1]))
+
+
+def default_encoder(weights: Path | None = None) -> Encoder:
+    """`weights` names a copy of MODEL's `model.safetensors`, for a machine without internet."""
+    name = MODEL.partition(".")[0]
+    source = f"https://huggingface.co/timm/{MODEL}/resolve/{REVISIONS[MODEL]}/model.safetensors"
+    if weights and not weights.is_file():
+        raise TrainingError(f"The weights file {weights} does not exist.")
+    if weights and weights.suffix.lower() != ".safetensors":
+        raise TrainingError(f"The weights file {weights} must be a .safetensors file: a copy of {source}.")
+    try:
+        return Encoder(BackboneRecipe(name=name, weights=str(weights or MODEL)))
+    except TrainingError as error:
+        if weights:
+            raise TrainingError(
+                f"{weights} does not hold the weights of timm/{MODEL}. Use {source}."
+            ) from error
+        raise TrainingError(
+            f"The weights of timm/{MODEL} could not be fetched: {error.__cause__}\n"
+            f"Without access to huggingface.co, copy {source} to this machine, and name it with --weights."
+        ) from error
+
+
+def square_of(frame: Pixels) -> Square:
+    frame = remove_honeycomb(frame)
+    return Square(frame, find_view(frame))
+
+
+def mask_in(square: Square, mask: Mask) -> Mask:
+    """A mask of the frame as one of the square."""
+    left, top, right, bottom = edges(square.box)
+    return (resize(255 * mask[top:bottom, left:right].astype(np.uint8), SIDE, SIDE) > 127) & square.inside
+
+
+def as_cells(features: Features) -> Tensor:
+    """The unit vectors that the encoder gave."""
+    return functional.normalize(torch.from_numpy(features).float(), dim=-1)
 
 
 def cells_in_view(features: Features) -> Mask:
-    return np.asarray(features.any(axis=2))
-
-
-def directions(features: Features) -> tuple[FloatArray, Mask]:
-    """The cells in view as unit vectors, n × channels, and where they lie in the grid."""
-    seen = cells_in_view(features)
-    cells = features[seen].astype(np.float32)
-    return cells / np.linalg.norm(cells, axis=1, keepdims=True), seen
-
-
-def _load(weights: Path | None) -> Any:
-    if weights and not weights.is_file():
-        raise TrainingError(f"The weights file {weights} does not exist.")
-    source = {"file": str(weights)} if weights else {"hf_hub_id": f"timm/{MODEL}@{REVISION}"}
-    try:
-        return timm.create_model(MODEL, pretrained=True, pretrained_cfg_overlay=source, img_size=_SIDE)
-    except Exception as error:
-        if weights:
-            raise TrainingError(f"{weights} does not hold the weights of timm/{MODEL}.") from error
-        raise TrainingError(
-            f"The weights of timm/{MODEL} could not be fetched: {error}\n"
-            f"Without access to huggingface.co, copy https://huggingface.co/timm/{MODEL}/resolve/{REVISION}/"
-            "model.safetensors to this machine, and name it with --weights."
-        ) from error
+    return np.asarray(features.any(axis=-1))

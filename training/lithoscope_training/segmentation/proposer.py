@@ -1,30 +1,18 @@
-"""Learn from a few marked frames where the stone is in all the others."""
+"""The stone finder as `review` uses it: fitted to a few marked frames, it proposes masks for the others."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter
-from sklearn.linear_model import LogisticRegression
 
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.image.geometry import whole
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.segmentation.encoder import GRID, Features, cells_in_view, directions
-from lithoscope_training.segmentation.square import SIDE, Square, keep, refine, regions
+from lithoscope_training.segmentation.encoder import GRID, Features, as_cells, mask_in, square_of
+from lithoscope_training.segmentation.head import Example, FinderHead, cell_shares
 
-_USUAL_SHARE = 0.15  # of the view; the cells of a smaller stone weigh more
-_PEAK_CELLS = 5  # a frame scores as its fifth best cell, since a few may be glare or a bubble
-_THRESHOLD = 0.3  # for that logit
+_THRESHOLD = 0.3  # for a frame's peak
 _THRESHOLD_IF_ALL_STONES = -1.5  # while every marked frame shows a stone, the others are expected to
-_EDGE_SLOPE, _EDGE_OFFSET = 0.4, -1.8  # the logit at the stone's edge rises with the frame's best logit
-_LESSER_REGION = 0.3  # the least sum of scores, as a share of the best region's
-
-
-class Example(NamedTuple):
-    """A marked frame, without its pixels."""
-
-    features: Features
-    shares: FloatArray  # GRID × GRID: how much of each cell is stone
 
 
 class Guess(NamedTuple):
@@ -38,61 +26,33 @@ def example(frame: Pixels, features: Features, mask: Mask | None) -> Example:
         return Example(features, np.zeros((GRID, GRID), np.float32))
     if mask.shape != frame.shape[:2]:
         raise TrainingError("A mask must have the size of its frame.")
-    return Example(features, Square(frame, SIDE).shares(mask, GRID))
+    square = square_of(frame)
+    return Example(features, cell_shares(mask_in(square, mask), square.inside))
 
 
 class Proposer:
-    """Logistic regression on frozen features. One marked stone is enough to begin with."""
+    """One marked stone is enough to begin with.
+
+    A stone need not be like the marked ones, as it must be in a bundle: they are too few to say, and a
+    person checks the proposals.
+    """
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        stones = sum(bool(item.shares[cells_in_view(item.features)].any()) for item in examples)
-        if not stones:
-            raise TrainingError("Mark a stone in at least one frame first.")
-        inputs, labels, weights = map(np.concatenate, zip(*map(_rows, examples), strict=True))
-        fitted = LogisticRegression(C=5, max_iter=1000).fit(inputs, labels, sample_weight=weights)
-        self._coefficients, self._intercept = fitted.coef_[0].astype(np.float32), float(fitted.intercept_[0])
-        self._threshold = _THRESHOLD if stones < len(examples) else _THRESHOLD_IF_ALL_STONES
+        self._head = FinderHead(examples)
+        all_stones = all(example.shows_stone for example in examples)
+        self._threshold = _THRESHOLD_IF_ALL_STONES if all_stones else _THRESHOLD
 
     def guess(self, features: Features) -> Guess:
         """Whether the frame shows a stone, from its features alone."""
-        margin = float(np.sort(self._logits(features))[-_PEAK_CELLS:][0]) - self._threshold
+        margin = self._head.peak(as_cells(features[None])).item() - self._threshold
         return Guess(margin > 0, float(np.exp(-abs(margin))))
 
     def scores(self, features: Features) -> FloatArray:
-        """For each cell in view: positive on the stone, supposing that the frame shows one."""
-        logits = self._logits(features)
-        return np.asarray(logits - _EDGE_SLOPE * logits.max() - _EDGE_OFFSET)
+        """GRID × GRID: positive on the stone, supposing that the frame shows one."""
+        return self._head.scores(as_cells(features[None]))[0].numpy()
 
     def mask(self, frame: Pixels, features: Features) -> Mask | None:
         """None for a frame without a stone."""
-        if not self.guess(features).stone:
-            return None
-        square = Square(frame, SIDE)
-        scores = refine(self.scores(features), cells_in_view(features), square)
-        numbered = regions(scores, square)
-        sums = np.bincount(numbered.ravel(), (scores.clip(0) * (numbered > 0)).ravel())
-        mask = square.to_frame(keep(scores, (sums > _LESSER_REGION * sums.max())[numbered]))
-        return mask if mask.any() else None
-
-    def _logits(self, features: Features) -> FloatArray:
-        """Averaging is linear, so it can wait until each cell is one number."""
-        cells, seen = directions(features)
-        return np.asarray(_with_neighbours(cells @ self._coefficients, seen) + self._intercept)
-
-
-def _with_neighbours(cells: FloatArray, seen: Mask) -> FloatArray:
-    """Each cell in view, averaged with its neighbourhood."""
-    grid = np.zeros(seen.shape + cells.shape[1:], np.float32)
-    grid[seen] = cells
-    return np.asarray((cells + uniform_filter(grid, 3, axes=(0, 1))[seen]) / 2)
-
-
-def _rows(item: Example) -> tuple[FloatArray, Mask, FloatArray]:
-    """Inputs, labels and weights. A cell on the outline is a row of each label, weighted by its share."""
-    cells, seen = directions(item.features)
-    inputs, shares = _with_neighbours(cells, seen), item.shares[seen]
-    stone_weight = (_USUAL_SHARE / max(float(item.shares.mean()), 1 / GRID**2)) ** 0.5
-    shares[shares.argmin()] *= 0.99  # even a stone that fills the view must give both labels
-    weights = np.concatenate([1 - shares, shares * stone_weight])
-    rows = np.flatnonzero(weights > 0)
-    return inputs[rows % len(inputs)], rows >= len(inputs), weights[rows]
+        if self.guess(features).stone and (outline := square_of(frame).outline(self.scores(features))):
+            return outline.mask(whole(frame), frame.shape[1], frame.shape[0])
+        return None

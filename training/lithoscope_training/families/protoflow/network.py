@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lithoscope.bundle.session import BACKDROP, BITS, Maps
-from lithoscope_training.core.device import autocast
+from lithoscope.bundle.session import BACKDROP, BITS
 from lithoscope_training.core.family import PrototypeNetwork
-from lithoscope_training.core.stone_head import StoneHead
 from lithoscope_training.families.protoflow.flow import LEVELS, Flow
 from lithoscope_training.families.protoflow.recipe import GRID, FlowNetworkRecipe
 
@@ -72,7 +70,7 @@ class GaussianMixtures(nn.Module):
 class ProtoFlow(PrototypeNetwork):
     """Calling it gives what the exported graph gives: see `lithoscope.families.protoflow`."""
 
-    OUTPUTS = (*Maps._fields, BITS, BACKDROP)
+    MORE_OUTPUTS = BITS, BACKDROP
     noise: Tensor
     mean_tile: Tensor  # not named as its output is: ONNX would have two values of one name
 
@@ -83,9 +81,6 @@ class ProtoFlow(PrototypeNetwork):
         self.flow = Flow(channels, side, recipe.steps, recipe.widths, recipe.overview_width)
         # Checkpoints store the Gaussian mixtures under this name.
         self.mixtures = GaussianMixtures(classes, recipe.prototypes_per_class, self.flow.dimensions)
-        self.stone = StoneHead(
-            sum(min(n, _SEEN) * w for n, w in zip(recipe.steps, recipe.widths, strict=True))
-        )
         # Training spreads each pixel over its level with new noise. Without any, a flat area would be
         # unlike all that the flow has seen, so serving adds this one draw, and its answers repeat.
         self.register_buffer("noise", torch.rand(channels, side, side))
@@ -100,10 +95,6 @@ class ProtoFlow(PrototypeNetwork):
     def bits(self, log_likelihood: Tensor) -> Tensor:
         return log_likelihood / (-self.flow.dimensions * log(2))
 
-    def cell_features(self, pixels: Tensor) -> Tensor:
-        with autocast(pixels.device, enabled=False):
-            return _on_grid(self.flow(self.values(pixels)).hidden).flatten(2).transpose(1, 2)
-
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         z, log_det, hidden = self.flow(self.values(pixels))
         joint = (self.mixtures(z) + self.mixtures.log_weights).flatten(1)
@@ -113,7 +104,7 @@ class ProtoFlow(PrototypeNetwork):
         return (
             (joint - median) / self.scale,
             features,
-            self.stone(features.permute(0, 2, 3, 1)),
+            *([self.stone(features.permute(0, 2, 3, 1))] if self.stone else []),
             self.bits(joint.logsumexp(dim=1) - log(classes) + log_det),
             self.mean_tile.clone(),
         )
