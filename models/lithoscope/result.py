@@ -42,6 +42,7 @@ class ReasonCode(_Code):
     GLARE = "glare"
     BLURRED = "blurred"
     GREYSCALE = "greyscale"
+    LIGHT = "light"
     TOO_BRIEF = "too_brief"
 
 

@@ -16,6 +16,8 @@ _MESSAGES = {
     "seconds, or send a still of it.",
     ReasonCode.UNFAMILIAR: "This is unlike the images that the model was trained on. Check the endoscope's "
     "light mode and white balance, and that the model is meant for this kind of picture.",
+    ReasonCode.LIGHT: "The light's colour is too far from that of the recordings which the model learnt "
+    "from. Set the white balance.",
     ReasonCode.NO_STONE: "No stone was found. Bring the stone to the middle of the view, and move closer.",
     ReasonCode.TOO_DARK: "The picture is too dark. Raise the light, or move closer.",
     ReasonCode.GLARE: "Glare hides the surface. Lower the light, move back, or change the angle.",

@@ -7,6 +7,7 @@ a stray frame: it neither names a type nor stands against one. What lasts, count
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import compress
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,13 @@ from lithoscope.image.arrays import FloatArray, Mask, softmax
 from lithoscope.media.sampling import FINE_GAP
 from lithoscope.observe.observation import Observation
 from lithoscope.observe.same_view import same_view
-from lithoscope.result import Answer, ClassScore, ModelInfo, Prediction, ReasonCode, SkipCode
+from lithoscope.result import Answer, ClassScore, Component, ModelInfo, Prediction, ReasonCode, SkipCode
 
 MOMENT = 2.2  # seconds: a frame that is held for this long was meant to be seen
 _NEAR = 1.25  # seconds to each side of a frame, in which others bear it out
 _STILL = 1.0  # seconds that a still stands for, beside recordings
 _DISSENT = 0.25  # this share of the time is too much to overrule
+_TRACE = 0.1  # of the area: a type that shows less is not there yet
 _MOST_REASONS = 3
 _TICK = 1e-6
 
@@ -32,6 +34,7 @@ class Verdict(NamedTuple):
     answer: Answer
     weights: FloatArray  # each observation's share in it
     left_out: list[ReasonCode | SkipCode | None]  # why an observation has none
+    mixture: list[Component]  # whose `shown` is an index into the observations
 
 
 class Persistence:
@@ -91,20 +94,18 @@ def conclude(
     in_view = persistence.lasting(np.array([one.logits is not None for one in observations])) & ~repeated
     unfamiliar = persistence.lasting(np.array([one.unfamiliar for one in observations]))
     # A model that cannot tell stone from tissue calls tissue unfamiliar too.
-    foreign = manifest.preprocessing.finds_stone and bool(unfamiliar.any())
+    causes = [one.faults[0] for one in compress(observations, unfamiliar)]
+    foreign = mode(causes) if causes and manifest.preprocessing.finds_stone else None
     if in_view.any():
-        doubt = doubt or (ReasonCode.UNFAMILIAR if foreign else None)
-        answer, weights = _weigh(observations, persistence, in_view, manifest, doubt)
+        answer, weights, mixture = _weigh(observations, persistence, in_view, manifest, doubt or foreign)
     else:
-        answer, weights = (
-            _reject(observations, persistence, manifest, foreign=foreign),
-            np.zeros(len(in_view)),
-        )
+        answer = _reject(observations, persistence, manifest, foreign)
+        weights, mixture = np.zeros(len(in_view)), []
     left_out = [
         None if weight else SkipCode.DUPLICATE if twin else next(iter(one.faults), ReasonCode.TOO_BRIEF)
         for one, weight, twin in zip(observations, weights, repeated, strict=True)
     ]
-    return Verdict(answer, weights, left_out)
+    return Verdict(answer, weights, left_out, mixture)
 
 
 def _weigh(
@@ -113,7 +114,7 @@ def _weigh(
     in_view: Mask,
     manifest: Manifest,
     doubt: ReasonCode | None,
-) -> tuple[Answer, FloatArray]:
+) -> tuple[Answer, FloatArray, list[Component]]:
     """The answer of the frames `in_view`, and each observation's share in it. Tables are frames × classes."""
     labels, calibration = [entry.label for entry in manifest.classes], manifest.calibration
     logits = np.array([[(one.logits or {}).get(label, 0.0) for label in labels] for one in observations])
@@ -140,15 +141,43 @@ def _weigh(
     )
     if weights @ parts.any(axis=1) >= _DISSENT - _TICK:
         types |= set(compress(labels, parts[counted].any(axis=0)))
+    mixed = types | {leader} if types - {leader} else set()
     answer = _answer(
         mean,
         manifest,
         calibration.case if _differ(list(compress(observations, counted))) else None,
-        mixed=types | {leader} if types - {leader} else (),
+        mixed=mixed,
         rivals=list(compress(labels, rivals)),
         doubt=doubt or (ReasonCode.CLOSE_CALL if disputed or against.any() or not types else None),
     )
-    return answer, weights
+    return answer, weights, _components(observations, persistence, weights, [k for k in labels if k in mixed])
+
+
+def _components(
+    observations: Sequence[Observation], persistence: Persistence, weights: FloatArray, labels: list[str]
+) -> list[Component]:
+    """The types of a mixed stone, the largest first. Tables are frames × types."""
+    if not labels:
+        return []
+    shares = np.array([[one.share(label) for label in labels] for one in observations])
+    shares = (shares + _TICK) * (weights > 0)[:, None]
+    totals = weights @ shares
+    # A type has appeared once it shows, for more than an instant, half as much as it comes to show.
+    filmed = np.array([one.seconds is not None for one in observations])
+    evident = [persistence.lasting(filmed & (column >= column.max() / 2)) for column in shares.T]
+    elapsed = np.cumsum(persistence.seconds * filmed * (weights > 0))
+    onsets = np.array([elapsed[kind.argmax()] if kind.any() else np.nan for kind in evident])
+    components = []
+    for k, label in enumerate(labels):
+        before = elapsed < onsets[k]
+        absent = weights[before] @ shares[before, k] < _TRACE * weights[before].sum()
+        best = max(
+            np.flatnonzero(weights).tolist(),
+            key=lambda at: (round(shares[at, k], 1), observations[at].area, observations[at].sharpness),
+        )
+        later = bool(absent and (onsets[k] - onsets >= MOMENT).any())
+        components.append(Component(label=label, share=totals[k] / totals.sum(), later=later, shown=best))
+    return sorted(components, key=lambda component: -component.share)
 
 
 def _repeated(observations: Sequence[Observation]) -> Mask:
@@ -242,7 +271,10 @@ def _answer(
 
 
 def _reject(
-    observations: Sequence[Observation], persistence: Persistence, manifest: Manifest, *, foreign: bool
+    observations: Sequence[Observation],
+    persistence: Persistence,
+    manifest: Manifest,
+    foreign: ReasonCode | None,
 ) -> Answer:
     """The faults that last, by their time. An unknown surface comes first, however much tissue there is."""
     times: Counter[ReasonCode] = Counter()
@@ -250,8 +282,7 @@ def _reject(
         times.update(dict.fromkeys(one.faults, seconds))
     codes = [code for code, _ in times.most_common()]
     lasting = [c for c in codes if persistence.lasting(np.array([c in o.faults for o in observations])).any()]
-    if foreign:
-        lasting.sort(key=lambda code: code is not ReasonCode.UNFAMILIAR)
+    lasting.sort(key=lambda code: code is not foreign)
     glimpsed = any(one.logits for one in observations)
     codes = [*(lasting or codes)[:_MOST_REASONS], *[ReasonCode.TOO_BRIEF] * glimpsed]
     return Answer(

@@ -1,7 +1,7 @@
 """All that a verdict needs to know of one frame. It is small, can be saved, and holds no picture."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Observation:
     faults: tuple[ReasonCode, ...] = ()  # why the frame cannot be judged, the most telling first
     logits: dict[str, float] | None = None  # calibrated, by label; None if it cannot
     mixed: tuple[str, ...] = ()  # the types, if it shows several
+    shares: dict[str, float] = field(default_factory=dict)  # by label, of the area that could be told
     appearance: Vector | None = None  # of the surface in view, known or not; None if none can be made out
     area: int = 0  # of that surface, in cells
     sharpness: float = 0.0
@@ -48,6 +49,13 @@ class Observation:
     def leader(self) -> str | None:
         return max(self.logits, key=self.logits.__getitem__) if self.logits else None
 
+    def share(self, label: str) -> float:
+        """Without measured `shares`, the types that it shows divide it evenly."""
+        if self.shares:
+            return self.shares.get(label, 0.0)
+        shown = self.mixed or (self.leader,)
+        return (label in shown) / len(shown)
+
     @property
     def unfamiliar(self) -> bool:
-        return self.faults[:1] == (ReasonCode.UNFAMILIAR,)
+        return self.faults[:1] in ((ReasonCode.UNFAMILIAR,), (ReasonCode.LIGHT,))

@@ -81,7 +81,7 @@ def test_a_case_is_never_surer_than_its_surest_frame(logits):
 
 def test_a_frame_weighs_as_much_as_the_time_that_it_stands_for():
     long, short = filmed([frame(UA=0.9, WW=0.1)] * 12, 2.5), filmed([frame(UA=0.7, WW=0.3)] * 20, 0.5)
-    found, weights, _ = conclude(long + short, MANIFEST)
+    found, weights, *_ = conclude(long + short, MANIFEST)
     assert found.classes[0].probability == pytest.approx(0.75 * 0.9 + 0.25 * 0.7, abs=1e-3)
     assert (weights[0], weights[-1]) == pytest.approx((2.5 / 40, 0.5 / 40))
 
@@ -117,7 +117,7 @@ def test_a_second_surface_counts_even_if_its_own_type_is_in_doubt(frames, status
 
 def test_a_glimpse_is_named_as_such_unless_the_recorder_held_it_or_the_clip_is_no_longer():
     glimpse = recording("..........a..........")
-    found, _, left_out = conclude(glimpse, MANIFEST)
+    found, _, left_out, _ = conclude(glimpse, MANIFEST)
     assert ([reason.code for reason in found.reasons], left_out[10]) == (
         ["no_stone", "too_brief"],
         "too_brief",
@@ -240,3 +240,45 @@ def test_sightings_are_in_order_and_hold_once_every_frame_that_counts(script):
     weights = conclude(recording("".join(sign * 2 for sign in script)), MANIFEST).weights
     for at in np.flatnonzero(weights):
         assert sum(start < at / 2 + 0.25 < end for start, end in found) == 1
+
+
+def part(**shares):
+    """A frame that shows these shares, and is mixed by itself."""
+    return replace(frame(3, **shares), shares=shares, mixed=tuple(shares))
+
+
+def test_a_mixture_has_each_type_s_share_and_best_frame():
+    frames = [part(WW=0.7, WD=0.3)] * 4 + [part(WW=0.5, WD=0.5), part(WW=0.8, WD=0.2)] * 2
+    found = conclude(filmed(frames, 0.5), MANIFEST).mixture
+    assert [(one.label, round(one.share, 3), one.later, one.shown) for one in found] == [
+        ("WW", 0.675, False, 5),
+        ("WD", 0.325, False, 4),
+    ]
+
+
+def test_a_core_appears_later_but_a_second_still_does_not():
+    frames = [SIGNS["b"]] * 8 + [part(WW=0.5, UA=0.5)] * 6
+    assert [(one.label, one.later) for one in conclude(filmed(frames, 0.5), MANIFEST).mixture] == [
+        ("WW", False),
+        ("UA", True),
+    ]
+    assert [one.later for one in conclude(frames, MANIFEST).mixture] == [False, False]
+
+
+def test_a_stone_of_one_type_has_no_mixture():
+    assert conclude(recording("aaaaaa"), MANIFEST).mixture == []
+    assert conclude(recording("......"), MANIFEST).mixture == []
+
+
+def test_an_observation_that_was_saved_without_shares_still_gives_a_mixture():
+    adapter = TypeAdapter(Observation)
+    saved = adapter.validate_json(adapter.dump_json(SIGNS["m"], exclude={"shares"}))
+    assert {one.label: one.share for one in conclude([saved], MANIFEST).mixture} == {"WD": 0.5, "UA": 0.5}
+
+
+def test_a_stretch_in_another_light_stands_against_ok_and_names_its_cause():
+    tinted = Observation(faults=(ReasonCode.LIGHT,), appearance=np.eye(5)[4])
+    beside = answer(filmed([SIGNS["a"]] * 8 + [tinted] * 6, 0.5))
+    alone = answer(filmed([SIGNS["."]] * 8 + [tinted] * 6, 0.5))
+    assert (beside.status, beside.reasons[0].code) == ("uncertain", "light")
+    assert (alone.status, alone.reasons[0].code) == ("rejected", "light")
