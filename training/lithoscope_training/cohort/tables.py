@@ -13,6 +13,7 @@ from lithoscope.stones import NO_STONE, OTHER_STONE, find_label, find_stone
 from lithoscope_training.cohort.census import Census
 from lithoscope_training.cohort.journal import write
 from lithoscope_training.cohort.records import CohortError, Records
+from lithoscope_training.data import layout
 from lithoscope_training.data.samples import is_missing
 from lithoscope_training.data.table import read_table
 from lithoscope_training.errors import DataError
@@ -20,11 +21,11 @@ from lithoscope_training.laboratory import MIXED
 
 Fields = dict[str, dict[str, Any]]  # by frame
 
-MANIFEST, MIXED_TABLE = "manifest.csv", "mixed.csv"
+MANIFEST, MIXED_TABLE = layout.MANIFEST, layout.MIXED_TABLE
 _COLUMNS = ["path", "label", "group", "split", "mask", "procedure", "recording", "device", "mask_confirmed"]
 # The last column is the number of the step. It shows whether an edited table was up to date.
 HEADERS = {
-    MANIFEST: [*_COLUMNS, "component", "revision"],
+    MANIFEST: [*_COLUMNS, "component", "composition", "revision"],
     MIXED_TABLE: [*_COLUMNS, "composition", "revision"],
 }
 
@@ -44,7 +45,7 @@ def table_rows(records: Records, revision: int) -> dict[str, list[list[str]]]:
         if label == MIXED:
             rows[MIXED_TABLE].append([*row, procedure.composition, last])
         else:
-            rows[MANIFEST].append([*row, frame.label or procedure.label, last])
+            rows[MANIFEST].append([*row, frame.label or procedure.label, procedure.composition, last])
     return rows
 
 

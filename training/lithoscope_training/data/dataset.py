@@ -16,6 +16,7 @@ from lithoscope_training.data import audit
 from lithoscope_training.data.burned_in import with_device_text
 from lithoscope_training.data.layout import read_layout
 from lithoscope_training.data.samples import TEST, TRAIN, VAL, Findings, Listing, Sample, class_table
+from lithoscope_training.data.shares import is_mixed, with_shares
 from lithoscope_training.errors import DataError
 
 _TRIES = 40  # random orders in which groups are offered to `val`
@@ -28,6 +29,8 @@ class Dataset:
     shapes: dict[str, audit.Shape]  # by digest
     warnings: list[str]  # they go into the model card, so they name no file or group
     stone_free: list[Sample] = field(default_factory=list)  # labelled `no_stone`: of no class, and not `test`
+    # Frames of mixed stones outside `test`. Each has `shares`, and a mask if `samples` have masks.
+    mixed: list[Sample] = field(default_factory=list)
 
     @property
     def labels(self) -> list[str]:
@@ -53,8 +56,9 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes with anything that training would notice, but not with where the files lie."""
         total = hashlib.sha256()
-        for sample in (*self.samples, *self.stone_free):
-            total.update(repr((sample.digest, sample.label, sample.group, sample.split)).encode())
+        for sample in (*self.samples, *self.stone_free, *self.mixed):
+            label = sample.shares if is_mixed(sample.label) and sample.shares else sample.label
+            total.update(repr((sample.digest, label, sample.group, sample.split)).encode())
             total.update(sample.mask.read_bytes() if sample.mask else b"")
         return total.hexdigest()[:24]
 
@@ -108,6 +112,7 @@ def check_dataset(
             data,
             lambda label: known is not None or bool(find_label(label, classes)),
             masks=recipe.masks,
+            mixed=True,
             classes=classes,
         )
     except DataError as error:
@@ -118,8 +123,18 @@ def check_dataset(
         return Dataset([], [], {}, []), listing
     # A checkpoint that has a class of this name keeps it.
     reserved = {s.label for s in samples if is_no_stone(s.label) and not find_label(s.label, classes)}
-    labels = {sample.label for sample in samples} - reserved
-    samples = [replace(sample, mask=None) if sample.label in reserved else sample for sample in samples]
+    blends = {s.label for s in samples if is_mixed(s.label) and with_shares(s, ()).shares} - set(classes)
+    labels = {sample.label for sample in samples} - reserved - blends
+    samples = [
+        replace(s, mask=None) if s.label in reserved else with_shares(s, sorted(labels)) for s in samples
+    ]
+    problems += [
+        f"{sample.path} is of a mixed stone, and needs a composition such as COM 70%+CA 30%."
+        for sample in samples
+        if sample.label in blends and not sample.shares
+    ]
+    if any(sample.mask for sample in samples if sample.label in labels):  # unmarked frames may show no stone
+        samples = [sample for sample in samples if sample.mask or sample.label not in blends]
 
     problems += audit.split_problems(samples) + audit.mask_problems([s for s in samples if s.label in labels])
     readable, shapes = audit.inspect(samples, problems, listing)
@@ -128,26 +143,28 @@ def check_dataset(
     samples = with_device_text(samples, shapes)
     copies = len(readable) - len(samples)
     stone_free = [sample for sample in samples if sample.label in reserved and sample.split != TEST]
-    samples = [sample for sample in samples if sample.label in labels]
+    samples = [sample for sample in samples if sample.label not in reserved]
     if known is not None:
         # What the network has not seen may be held out, but cannot pass for training data.
         samples = [
-            replace(sample, split=known.get(sample.digest, sample.split))
+            replace(sample, split=known.get(sample.digest, sample.split or TRAIN))
             for sample in samples
-            if sample.digest in known or sample.split in (VAL, TEST)
+            if sample.digest in known or sample.split in (VAL, TEST) or sample.label in blends
         ]
         problems += [problem for problem in audit.split_problems(samples) if problem not in problems]
-        if not samples:
+        if not any(sample.label in labels for sample in samples):
             problems.append(f"{data} holds none of the images that the checkpoint was trained on.")
             return Dataset([], [], {}, []), listing
     else:
         samples = assign_splits(samples, recipe.validation_share, least, seed)
+    mixed = [sample for sample in samples if sample.label in blends and sample.split != TEST]
+    samples = [sample for sample in samples if sample.label in labels]
     problems += audit.class_problems(samples, labels, least)
     if not any(sample.split == VAL for sample in samples):
         problems.append("No group can be spared for validation. Add images from other specimens.")
     listing.warnings[:0] = _warnings(samples, labels, copies, recipe)
     table = class_table(labels, listing.without_subtype)
-    return Dataset(samples, table, shapes, listing.warnings, stone_free), listing
+    return Dataset(samples, table, shapes, listing.warnings, stone_free, mixed), listing
 
 
 def _warnings(samples: list[Sample], labels: set[str], copies: int, recipe: DataRecipe) -> list[str]:

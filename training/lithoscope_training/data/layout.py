@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from lithoscope_training.data.sheets import OTHER_WORKBOOKS, WORKBOOKS
 from lithoscope_training.data.table import list_table, read_table
 from lithoscope_training.errors import DataError, TrainingError
 
+MANIFEST, MIXED_TABLE = "manifest.csv", "mixed.csv"  # as a cohort has them
 _TABLES = (".csv", ".tsv", *WORKBOOKS, *OTHER_WORKBOOKS)  # the earlier is preferred
 _SPECIMEN = re.compile(r"(patient|pat|pt|p|case|stone|specimen|subject)\d+.*")
 _SITE = re.compile(r"(site|hospital|cent(er|re)|clinic|device|scope|batch).*")
@@ -38,9 +40,14 @@ def read_layout(
     *,
     masks: bool = True,
     videos: bool = False,
+    mixed: bool = False,
     classes: Collection[str] = (),
 ) -> Listing:
-    """`is_class` says which labels count although they read like no label. `classes` are a model's labels."""
+    """`is_class` says which labels count although they read like no label. `classes` are a model's labels.
+
+    With `mixed`, a cohort's table of mixed stones is read along with its manifest.
+    """
+    manifests = [data]
     if data.is_file():
         listing = list_table(data, is_class, masks=masks)
     elif not data.is_dir():
@@ -54,11 +61,21 @@ def read_layout(
         named = [*data.glob("[Mm]anifest.*"), *data.glob("[!.]*/[Mm]anifest.*")]
         for table in sorted({*_tables_in(data), *(path for path in named if path.suffix != ".json")}):
             _report_unread(table, listing)
+    if mixed and manifests and manifests[0].name == MANIFEST:
+        _add_mixed(manifests[0].with_name(MIXED_TABLE), listing, masks=masks)
     if masks:
         report_annotations(data, listing, _TABLES)
     _drop_missing_groups(listing)
     settle_labels(listing, classes)
     return listing
+
+
+def _add_mixed(table: Path, listing: Listing, *, masks: bool) -> None:
+    with suppress(DataError):  # someone else's file of that name
+        if table.is_file() and "revision" in read_table(table).columns:
+            more = list_table(table, lambda _: False, masks=masks)
+            listing.samples += more.samples
+            listing.problems += more.problems
 
 
 def _tables_in(folder: Path) -> list[Path]:

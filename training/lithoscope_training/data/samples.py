@@ -25,6 +25,8 @@ _MISSING = re.compile(
     r"|not(available|applicable|known|done|analy[sz]ed|determined|recorded))[)>\]]?"
 )
 
+Shares = tuple[tuple[str, float], ...]  # by label, from 0 to 1, the main component first
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -38,11 +40,17 @@ class Sample:
     extras: tuple[tuple[str, str], ...] = ()  # a manifest's other columns, as (name in lower case, value)
     inferred_mask: bytes | None = field(default=None, repr=False)  # as PNG, where training had to find it
     text: tuple[tuple[int, ...], ...] = ()  # boxes in which images of its size carry text
+    shares: Shares = ()  # the laboratory's, of the whole stone; empty if unknown. One may be of no class.
 
     @property
     def specimen(self) -> str:
         """Its group; without one, an image stands alone."""
         return self.group or self.digest
+
+    @property
+    def main(self) -> str:
+        """The main component of its stone."""
+        return self.shares[0][0] if self.shares else self.label
 
 
 @dataclass
