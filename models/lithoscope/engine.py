@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lithoscope.bundle.folder import DECODER, GRAPH, OOD_DETECTOR, Bundle
+from lithoscope.bundle.folder import DECODER, FINDER, GRAPH, OOD_DETECTOR, Bundle
 from lithoscope.bundle.session import Device, Network
 from lithoscope.decide.advice import advise_on_region
 from lithoscope.decide.assessment import Assessment, assess
@@ -18,6 +18,7 @@ from lithoscope.image.arrays import Pixels
 from lithoscope.image.geometry import Box, intersect, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.inference import TileOutput, cells_outline, measure
+from lithoscope.observe.stone import StoneFinder
 from lithoscope.observe.text import Edges, erase_text, find_text
 from lithoscope.observe.tiling import InputKind, Layout, Tile, lay_tiles
 from lithoscope.result import Result
@@ -53,6 +54,7 @@ class Engine:
         self.manifest = bundle.manifest
         self.family = family_of(bundle.manifest)
         self.network = Network(bundle.files[GRAPH], device)
+        self.finder = StoneFinder(bundle.files[FINDER], device) if FINDER in bundle.files else None
         self.ood = OodDetector.from_json(bundle.files[OOD_DETECTOR])
         self._references = References(bundle, self.network) if self.manifest.cues else None
         decoder = bundle.files.get(DECODER)
@@ -69,13 +71,15 @@ class Engine:
         """`text` is where a recording has text. Without it, the frame is searched as a still."""
         with self.stage("look"):
             text = find_text(frame) if text is None else text
-            layout = lay_tiles(erase_text(frame, text), self.manifest.preprocessing, roi=roi, kind=kind)
-            maps = self.network.run([tile.pixels for tile in layout.tiles])
+            preprocessing, find = self.manifest.preprocessing, self.finder.find if self.finder else None
+            layout = lay_tiles(erase_text(frame, text), preprocessing, roi=roi, kind=kind, find_stone=find)
+            maps = self.network.run([tile.seen for tile in layout.tiles])
             assessment = assess(measure(layout, maps, self.network, self.manifest), self.manifest, self.ood)
             if roi is not None:
                 assessment = replace(assessment, answer=advise_on_region(assessment.answer))
-        finds = self.manifest.preprocessing.finds_stone
-        stone = cells_outline(assessment.outputs, layout.lattice) if finds else None
+        stone = layout.stone
+        if stone is None and preprocessing.finds_stone:
+            stone = cells_outline(assessment.outputs, layout.lattice)
         roi = roi and intersect(roi, whole(frame))
         return FrameAnalysis(layout.frame, layout, assessment, roi, text, stone)
 

@@ -134,6 +134,7 @@ class Evidence(ResultPart):
     id: str = Field(description="Its class's label and its number, such as `UA-1`.")
     label: str = Field(description="The class that it belongs to.")
     name: str | None = Field(default=None, description="What an expert calls it, if one has named it.")
+    whole: bool = Field(default=False, description="Whether it is a whole stone, and no region of one.")
     mark: Annotated[str, Field(json_schema_extra={"enum": list(MARKS)})] | None = Field(
         default=None, description="A, B or C for the few that the sheet, the viewer and the report show."
     )

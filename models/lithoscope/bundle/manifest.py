@@ -63,10 +63,6 @@ class Preprocessing(ManifestPart):
         exclude_if=lambda isolated: not isolated,
         description="Whether each cell passes the network alone, so that tiles can share their cells.",
     )
-    region_cells: int | None = _optional(
-        "Cells along the side of a region. With it, the network sees each region of a tile alone, and then "
-        "the whole tile."
-    )
     finds_stone: bool = Field(default=False, description="Whether masks taught it stone from background.")
     mean: tuple[float, float, float] = Field(
         description="Of red, green and blue from 0 to 1, which whitening subtracts."
@@ -298,6 +294,11 @@ class Manifest(ManifestPart):
         """The index of each prototype's class."""
         labels = [entry.label for entry in self.classes]
         return [labels.index(prototype.label) for prototype in self.prototypes]
+
+    @property
+    def two_scales(self) -> bool:
+        """Whether it has prototypes of whole tiles, beside those of regions."""
+        return any(prototype.whole for prototype in self.prototypes)
 
     @property
     def stones(self) -> bool:

@@ -1,15 +1,9 @@
-"""The exported graph, run by ONNX Runtime.
-
-A graph takes whole tiles, or single cells. An isolated cell's outputs depend on its own pixels alone, so a
-cell that several tiles share passes the network once, and so do all black ones. Only the stone finder looks
-at a cell's neighbours, and its last step is therefore taken here.
-"""
+"""The exported graphs, run by ONNX Runtime."""
 
 import importlib.metadata
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from math import ceil
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -17,8 +11,9 @@ import cv2
 import numpy as np
 
 from lithoscope.bundle.batching import Batcher
+from lithoscope.bundle.cells import as_heatmaps, as_maps, distinct_cells, stone_logits
 from lithoscope.errors import BundleError, DeviceError
-from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when ONNX Runtime is first imported
 
@@ -35,7 +30,7 @@ _CUDA_OPTIONS = {
     "use_tf32": "0",  # TF32 keeps 10 bits of mantissa, and a bundle's thresholds were fitted with 23
 }
 _MOST_THREADS = 16
-_LEAST_ROWS = 4  # that are worth a thread
+_LEAST_PIXELS = 4 * 32**2  # that are worth a thread
 _WARNING, _FATAL = 2, 4
 _CUDA_NEEDS = (
     "It needs an NVIDIA GPU with its driver, and the libraries of Lithoscope's `cuda` extra. "
@@ -46,7 +41,7 @@ _CUDA_NEEDS = (
 class Maps(NamedTuple):
     """The graph's outputs, by name, for N tiles of g × g cells."""
 
-    similarity: FloatArray  # N × prototypes × g × g, or N × prototypes from a flow
+    similarity: FloatArray  # N × prototypes × gs × gs, for s steps in a cell; or N × prototypes from a flow
     features: FloatArray  # N × channels × g × g, from the backbone
     stone: FloatArray  # N × g × g, the logit that a cell shows stone; 0 from a graph that does not say
 
@@ -54,7 +49,9 @@ class Maps(NamedTuple):
 # Outputs that only some graphs have.
 CELLS = "cells"  # N × D × g × g, in the prototypes' space
 PROTOTYPES = "prototypes"  # P × D, constant
-STONE_WEIGHTS = "stone_weights"  # constant, and only in a graph that takes single cells
+TAKES_CELLS = "takes_cells"  # constant: it marks a graph that takes single cells
+STONE_WEIGHTS = "stone_weights"  # constant: the same, for such a graph that also finds the stone
+WHOLE = "whole"  # P, constant, and only in a network of two scales: the prototypes of whole tiles
 BITS = "bits"  # N: −log₂ p(tile), for each dimension
 BACKDROP = "backdrop"  # the mean training tile, constant
 
@@ -130,7 +127,7 @@ class Graph:
             return (self._new_batcher(names, shared.size) if names else shared).run(np.asarray(rows))
         names = names or self._names
         batch = max(_BATCH, _BATCH_PIXELS // len(rows[0]) ** 2)
-        threads = int(np.clip(len(rows) // _LEAST_ROWS, 1, self._threads))
+        threads = max(1, min(len(rows) * len(rows[0]) ** 2 // _LEAST_PIXELS, len(rows), self._threads))
         parts = np.array_split(np.asarray(rows), threads * ceil(len(rows) / batch / threads))
         run, own = (lambda part: self._session.run(names, {INPUT: part})), len(parts) // threads
         with ThreadPoolExecutor(max(1, threads - 1)) as pool:  # this thread takes a share too
@@ -143,28 +140,34 @@ class Network:
     """A bundle's main graph, at work on tiles."""
 
     def __init__(self, graph: bytes, device: Device) -> None:
-        self._takes_cells = STONE_WEIGHTS.encode() in graph  # ONNX stores names as plain text
+        # ONNX stores names as plain text.
+        self._takes_cells = any(name.encode() in graph for name in (TAKES_CELLS, STONE_WEIGHTS))
         self.graph = Graph(graph, device, Maps._fields, many_rows=self._takes_cells)
 
-    def run(self, tiles: Sequence[Pixels]) -> Maps:
-        similarity, features, *rest = self._tile_outputs(tiles)
-        stone = rest[0] if rest else np.zeros_like(features[:, 0])
-        if (weights := self.graph.constant(STONE_WEIGHTS)) is not None:
-            stone = stone_logits(stone, weights)
-        return Maps(similarity, features, stone)
+    def run(self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None) -> Maps:
+        """`read` marks, for each tile, the only cells whose outputs matter, and last the whole tile."""
+        if not self._takes_cells:
+            similarity, features, *stone = self.graph.run(tiles)
+        else:
+            rows, places = distinct_cells(tiles, self.graph.shape[0], whole=self.graph.has(WHOLE), read=read)
+            similarity, features, *stone = self.graph.run(rows)
+            fine = similarity if similarity.ndim > 2 else similarity[..., None, None]
+            similarity, features = as_heatmaps(fine, places, self.constant(WHOLE)), as_maps(features, places)
+            if (weights := self.constant(STONE_WEIGHTS)) is not None:
+                stone = [stone_logits(as_maps(stone[0], places), weights)]
+        return Maps(similarity, features, stone[0] if stone else np.zeros_like(features[:, 0]))
 
     def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
         """An output beyond `Maps`, or None if this graph does not have it."""
-        return self._tile_outputs(tiles, [name])[0] if self.graph.has(name) else None
+        if not self.graph.has(name):
+            return None
+        if not self._takes_cells:
+            return self.graph.run(tiles, [name])[0]
+        rows, places = distinct_cells(tiles, self.graph.shape[0])
+        return as_maps(self.graph.run(rows, [name])[0], places)
 
     def constant(self, name: str) -> FloatArray | None:
         return self.graph.constant(name)
-
-    def _tile_outputs(self, tiles: Sequence[Pixels], names: Sequence[str] | None = None) -> list[FloatArray]:
-        if not self._takes_cells:
-            return self.graph.run(tiles, names)
-        cells, places = distinct_cells(tiles, self.graph.shape[0])
-        return [as_maps(values, places) for values in self.graph.run(cells, names)]
 
 
 class Decoder:
@@ -218,37 +221,3 @@ def _open_session(graph: bytes, device: Device, threads: int) -> Any:
 
 def _has_cuda_wheels() -> bool:
     return any(True for _ in importlib.metadata.distributions(name="nvidia-cudnn-cu13"))
-
-
-def distinct_cells(tiles: Sequence[Pixels], side: int) -> tuple[Pixels, FloatArray]:
-    """The different cells of N tiles, and N × g × g indices that put them back."""
-    grid = len(tiles[0]) // side
-    cells = np.stack(tiles).reshape(-1, side, grid, side * 3).swapaxes(1, 2).reshape(-1, side, side, 3)
-    numbers: dict[bytes, int] = {}
-    places = np.array([numbers.setdefault(cell.tobytes(), len(numbers)) for cell in cells])
-    return cells[np.unique(places, return_index=True)[1]], places.reshape(-1, grid, grid)
-
-
-def as_maps(values: FloatArray, places: FloatArray) -> FloatArray:
-    """From cells × C to N × C × g × g."""
-    return np.moveaxis(values[places], -1, 1)
-
-
-def stone_logits(hidden: FloatArray, weights: FloatArray) -> FloatArray:
-    """N × g × g, from the stone finder's first layer and its last one.
-
-    `hidden` is N × 2H × g × g: what each cell adds to its own H units, and then to those of the 3 × 3 cells
-    around it, as a part of their mean. `weights` has H values and the bias.
-    """
-    count, _, grid, _ = hidden.shape
-    own, shared = np.split(np.moveaxis(hidden, 1, -1).reshape(count, grid**2, -1), 2, axis=-1)
-    units = np.maximum(own + _neighbourhood_means(grid) @ shared, 0)
-    return np.reshape(units @ weights[:-1] + weights[-1], (count, grid, grid))
-
-
-@cache
-def _neighbourhood_means(grid: int) -> FloatArray:
-    """g² × g²."""
-    near = np.abs(np.subtract.outer(range(grid), range(grid))) <= 1
-    along = near / near.sum(axis=1, keepdims=True)
-    return np.kron(along, along).astype(np.float32)

@@ -1,7 +1,8 @@
 """Find regions of one frame that confidently look like different types.
 
-A tile is as large as a small stone, so it often straddles two types. The last layer is therefore
-applied to each cell's neighbourhood, which is a tile in miniature.
+A tile often straddles two types. In a network of two scales, each region takes the type of the reference
+that it is most like. Other networks have small cells, so the last layer is applied to each cell's
+neighbourhood, which is a tile in miniature.
 """
 
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from lithoscope.image.geometry import Lattice, clip
 from lithoscope.observe.inference import Measurements, TileOutput, mean_logits, merge_scores
 from lithoscope.result import MixturePart
 
+REGION_SCALE = 4.0  # from a region's similarity to a class's nearest reference, to its logit
 _CONFIDENT = 0.7
 _LEAST_CELLS = 3  # a smaller island is noise
 _SHARES = (0.12, 0.45)  # within which the second type's least share is fitted
@@ -31,11 +33,19 @@ def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest)
     """Each cell's class index, or −1 where it cannot be told."""
     maps = merge_scores(outputs, lattice)
     counted = ~np.isnan(maps[0])
-    neighbours = _neighbourhood(counted.astype(np.float64)).clip(min=1e-9)
-    local = np.stack([_neighbourhood(values) / neighbours for values in np.where(counted, maps, 0)], axis=-1)
-    probabilities = softmax(family_of(manifest).logits(local))
+    maps = np.where(counted, maps, 0)
+    if manifest.two_scales:
+        regions = [not prototype.whole for prototype in manifest.prototypes]
+        own = np.equal.outer(range(len(manifest.classes)), manifest.owners) & regions
+        logits = REGION_SCALE * (maps.transpose(1, 2, 0)[..., None, :] * own).max(axis=-1)
+    else:
+        neighbours = _neighbourhood(counted.astype(np.float64)).clip(min=1e-9)
+        logits = family_of(manifest).logits(
+            np.stack([_neighbourhood(one) / neighbours for one in maps], axis=-1)
+        )
+    probabilities = softmax(logits)
     labels = np.where(counted & (probabilities.max(axis=-1) >= _CONFIDENT), probabilities.argmax(axis=-1), -1)
-    for k in np.unique(labels[labels >= 0]):
+    for k in () if manifest.two_scales else np.unique(labels[labels >= 0]):
         _, islands, stats, _ = cv2.connectedComponentsWithStats((labels == k).astype(np.uint8))
         labels[(labels == k) & (stats[islands, cv2.CC_STAT_AREA] < _LEAST_CELLS)] = -1
     return labels

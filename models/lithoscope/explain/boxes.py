@@ -70,10 +70,10 @@ def evidence_box(similarity: FloatArray, cells: Mask, best: int, tile: Box) -> B
 
 
 def with_marks(result: Result) -> Result:
-    """It marks the leading class's best prototypes, or the best one of each class that is in doubt."""
+    """It marks the leading class's best prototypes, or the best region of each class that is in doubt."""
     doubted = [part.label for part in result.mixture] or result.plausible
     if len(doubted) > 1:
-        chosen = [_supporters(result, label)[0] for label in doubted]
+        chosen = [min(_supporters(result, label), key=lambda entry: entry.whole) for label in doubted]
     else:
         chosen = (
             _in_different_places(_supporters(result, result.classes[0].label)) if result.prototypes else []
@@ -103,4 +103,8 @@ def _in_different_places(ranked: list[Evidence]) -> list[Evidence]:
 def _same_place(first: Evidence, second: Evidence) -> bool:
     shared = intersect(first.box, second.box)
     smaller = min(box.width * box.height for box in (first.box, second.box))
-    return shared is not None and shared.width * shared.height >= _SAME_PLACE * smaller
+    return (
+        first.whole == second.whole
+        and shared is not None
+        and shared.width * shared.height >= _SAME_PLACE * smaller
+    )

@@ -35,9 +35,15 @@ class SplitTile:
     """A tile with its shading and its bands of detail. `cells` marks the cells, or pixels, that count."""
 
     def __init__(self, pixels: Pixels, cells: Mask) -> None:
-        self.pixels, self.counted, self.value = pixels, spread(cells, len(pixels)), value_of(pixels)
+        self.pixels, self.value = pixels, value_of(pixels)
+        self.counted = self._lit(spread(cells, len(pixels)))
         self.shading, self.bands = split_bands(pixels)
         self.strengths = strengths(self.bands, self.counted)
+
+    def _lit(self, region: Mask) -> Mask:
+        """Without the black around the view or the stone, unless it is all black."""
+        lit = region & (self.value > 0)
+        return lit if lit.any() else region
 
     @cached_property
     def local_strengths(self) -> FloatArray:
@@ -49,7 +55,7 @@ class SplitTile:
 
     def cues(self, region: Mask) -> Cues:
         """Without the shape, which takes longest. Colour is measured in `region`; texture needs more."""
-        return Cues(*mean_colour(self.pixels, region), np.log(self.strengths), np.empty(0))
+        return Cues(*mean_colour(self.pixels, self._lit(region)), np.log(self.strengths), np.empty(0))
 
 
 def measure_cues(tile: Pixels, cells: Mask, region: Mask) -> Cues:

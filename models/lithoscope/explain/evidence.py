@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Literal
@@ -24,7 +25,7 @@ from lithoscope.image.arrays import FloatArray, Pixels
 from lithoscope.image.geometry import Box, clip, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import corners, polygon_mask
-from lithoscope.observe.inference import merge_maps
+from lithoscope.observe.inference import merge_heatmaps, merge_maps
 from lithoscope.observe.tiling import Layout
 from lithoscope.result import DescriptorPair, Descriptors, Evidence, Heatmap, ImageSize, Result, TileReport
 
@@ -100,11 +101,14 @@ class Explanation:
         similarity = scores.mean(axis=0)
         contributions = family_of(manifest).contributions(scores).mean(axis=0)
         to_leader, maps = contributions[labels.index(self._ranking[0])], self._maps
+        heatmaps = merge_heatmaps(self._outputs, lattice)
         maps_box = clip(lattice.box(0, 0, lattice.rows, lattice.columns), bounds)
         evidence = []
         for p in np.lexsort((-similarity, -to_leader)).tolist():
             prototype, output = manifest.prototypes[p], self._outputs[self._best[p]]
-            if self._references:
+            if prototype.whole:
+                box = output.box
+            elif self._references:
                 box = peak_box(maps[p], lattice, len(output.cells), bounds)
             else:
                 box = evidence_box(output.similarity[p], output.cells, output.best_cell(p), output.box)
@@ -112,13 +116,14 @@ class Explanation:
                 id=prototype.id,
                 label=prototype.label,
                 name=prototype.name,
+                whole=bool(prototype.whole),
                 image_url=image_url(prototype, manifest),
                 similarity=similarity[p],
                 contribution=to_leader[p],
                 contributions=dict(zip(labels, contributions[:, p].tolist(), strict=True)),
                 sentence=None,
                 box=clip(box, bounds),
-                heatmap=Heatmap(box=maps_box, values=_rows(maps[p])),
+                heatmap=Heatmap(box=maps_box, values=_rows(heatmaps[p])),
                 descriptors=DescriptorPair(local=None, global_=prototype.descriptors, agreement=None),
                 overlay_png=None,
             )
@@ -189,7 +194,7 @@ class Explanation:
         return described
 
     def _region(self, box: Box) -> Appearance:
-        return appearance(self._layout.view.cut(self._frame, box, SIDE)[0])
+        return appearance(replace(self._layout, frame=self._frame).cut(box, SIDE))
 
 
 def _described(

@@ -16,9 +16,8 @@ from lithoscope.explain.cues import Cues, SplitTile
 from lithoscope.explain.descriptors import falls
 from lithoscope.explain.sentences import Appearance, appearance, objection
 from lithoscope.families.registry import family_of
-from lithoscope.image.arrays import FloatArray, Pixels
-from lithoscope.image.geometry import resize, spread
-from lithoscope.observe.field_of_view import black_out
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
+from lithoscope.image.geometry import resize
 from lithoscope.observe.inference import TileOutput
 
 
@@ -47,7 +46,8 @@ class References:
         if not changes:
             return []
         copies = [self._copies(change) for change in changes]
-        maps = iter(self._network.run([copy for each in copies for copy in each]).similarity)
+        read = [self._read(change) for change, each in zip(changes, copies, strict=True) for _ in each]
+        maps = iter(self._network.run([copy for each in copies for copy in each], read).similarity)
         results = []
         for change, each in zip(changes, copies, strict=True):
             fell = falls(change.output, islice(maps, len(each)))
@@ -58,17 +58,16 @@ class References:
 
     def _copies(self, change: Change) -> list[Pixels]:
         """One for each descriptor, and a fifth with the class's own texture if the rival's is swapped in."""
-        (tile, output, label, rival, wanted), manifest = change, self._bundle.manifest
-        if wanted is None:
-            wanted = [p for p, entry in enumerate(manifest.prototypes) if entry.label == label]
+        tile, _, label, rival, _ = change
         gap = contrast(self._cues[label], self._cues[rival])
         moved = move_cues(tile, gap, self._sample(rival))
         if gap.swap:
             moved.append(move_texture(tile, 0 * gap.bands, gap.swap, self._sample(label)))
-        if not manifest.preprocessing.isolated_cells:
-            return moved
-        read = spread(output.match.cells_read(wanted), len(tile.pixels))
-        return [black_out(copy, read) for copy in moved]  # black cells cost no pass of the network
+        return moved
+
+    def _read(self, change: Change) -> Mask:
+        own = [p for p, entry in enumerate(self._bundle.manifest.prototypes) if entry.label == change.label]
+        return change.output.match.cells_read(own if change.wanted is None else change.wanted)
 
     def against(
         self, region: Appearance, measured: Cues, cues: list[str], label: str, rival: str
@@ -85,14 +84,16 @@ class References:
         return self._appearances[prototype.id]
 
     def _sample(self, label: str) -> FloatArray:
-        """The class's weightiest reference gives its texture, so the bundle needs no more of any patient."""
+        """The class's weightiest region gives its texture, so the bundle needs no more of any patient."""
         if label not in self._samples:
             manifest = self._bundle.manifest
             family = family_of(manifest)
             size, grid = manifest.preprocessing.input_size, manifest.preprocessing.grid
             own = [prototype.label == label for prototype in manifest.prototypes]
-            picture = self._picture(manifest.prototypes[np.where(own, family.weights, -np.inf).argmax()])
-            side = size if family.generated else size * box_cells(grid) // grid
+            regions = [not prototype.whole for prototype in manifest.prototypes]
+            chosen = manifest.prototypes[np.lexsort((family.weights, regions, own))[-1]]
+            picture = self._picture(chosen)
+            side = size if family.generated or chosen.whole else size * box_cells(grid) // grid
             self._samples[label] = texture_sample(resize(picture, side, side), size)
         return self._samples[label]
 

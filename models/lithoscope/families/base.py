@@ -21,9 +21,14 @@ class Match(ABC):
     def maps(self) -> FloatArray:
         """P × g × g heatmaps. They may cost passes of the network, so a decision does without them."""
 
+    @property
+    def heatmaps(self) -> FloatArray:
+        """P × gs × gs: the same, with s steps along each cell's side. A cell's steps average to its value."""
+        return self.maps
+
     def cells_read(self, prototypes: Sequence[int]) -> Mask:
-        """g × g: the places of the graph's output that these prototypes' scores depend on."""
-        return np.ones(self.cell_scores.shape[1:], bool)
+        """What these prototypes' scores depend on: each of the g² cells, and last the whole tile."""
+        return np.ones(self.cell_scores[0].size + 1, bool)
 
     @abstractmethod
     def scores_on(self, similarity: FloatArray) -> FloatArray:

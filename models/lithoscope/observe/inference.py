@@ -72,7 +72,7 @@ def mean_logits(outputs: list[TileOutput], manifest: Manifest) -> FloatArray:
 
 def run_tiles(tiles: list[Tile], network: Network, manifest: Manifest) -> list[TileOutput]:
     """One output for each tile, in their order."""
-    return read_maps(tiles, network.run([tile.pixels for tile in tiles]), network, manifest)
+    return read_maps(tiles, network.run([tile.seen for tile in tiles]), network, manifest)
 
 
 def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifest) -> list[TileOutput]:
@@ -80,14 +80,17 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
     # A small region of interest cannot fill a tile, so the share is of the fullest tile.
     enough = LEAST_TILE_SHARE * max(tile.cells.sum() for tile in tiles)
     family, outputs = family_of(manifest), []
-    for tile, similarity, features, stone in zip(tiles, *maps, strict=True):
-        on_stone = tile.cells & (stone > 0) if manifest.preprocessing.finds_stone else tile.cells
+    for tile, similarity, features, logits in zip(tiles, *maps, strict=True):
+        stone = logits > 0 if tile.stone is None else tile.stone
+        on_stone = tile.cells & stone if manifest.preprocessing.finds_stone else tile.cells
         shows_stone = not manifest.preprocessing.finds_stone or bool(on_stone.sum() >= enough)
         cells = on_stone if shows_stone else tile.cells
         # The mean of a few cells is noisy, and looks foreign, so a small region borrows nearby stone.
-        averaged = tile.context & (stone > 0) if shows_stone and manifest.preprocessing.finds_stone else cells
+        averaged = tile.context & stone if shows_stone and manifest.preprocessing.finds_stone else cells
         pixels, inside = tile.closer or (tile.pixels, tile.inside)
         subject = spread(cells, len(pixels))
+        if manifest.two_scales:  # its cells are large, and often reach beyond what is in view
+            subject &= inside
         tinted = spread(cells, len(tile.pixels)) if tile.closer else subject
         outputs.append(
             TileOutput(
@@ -121,15 +124,21 @@ def merge_maps(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
     return _merge(outputs, [output.similarity for output in outputs], lattice)
 
 
+def merge_heatmaps(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
+    """Likewise, with several steps along each cell's side where the network gives them."""
+    return _merge(outputs, [output.match.heatmaps for output in outputs], lattice)
+
+
 def merge_scores(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
     """Likewise, for the scores that each cell would have as a tile of its own."""
     return _merge(outputs, [output.match.cell_scores for output in outputs], lattice)
 
 
 def _merge(outputs: list[TileOutput], maps: list[FloatArray], lattice: Lattice) -> FloatArray:
-    merged = np.full((len(maps[0]), lattice.rows, lattice.columns), np.nan)
+    steps = maps[0].shape[1] // len(outputs[0].cells)
+    merged = np.full((len(maps[0]), steps * lattice.rows, steps * lattice.columns), np.nan)
     for output, values in zip(outputs, maps, strict=True):
-        rows, columns = np.nonzero(output.cells)
-        place = np.s_[:, rows + output.row, columns + output.column]
+        rows, columns = np.nonzero(spread(output.cells, values.shape[1]))
+        place = np.s_[:, rows + steps * output.row, columns + steps * output.column]
         merged[place] = np.fmax(merged[place], values[:, rows, columns])
     return merged

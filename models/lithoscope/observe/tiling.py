@@ -1,5 +1,6 @@
-"""Lay square tiles on a frame, at the scale that the model was trained on. Nothing is squashed."""
+"""Lay square tiles on a frame: around the stone, or at the scale of training. Nothing is squashed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil, isclose
@@ -11,11 +12,13 @@ from lithoscope.bundle.manifest import Preprocessing
 from lithoscope.errors import InputError
 from lithoscope.image.arrays import Mask, Pixels
 from lithoscope.image.geometry import Box, Lattice, coverage, intersect, spread, whole
-from lithoscope.observe.field_of_view import View, corners, find_view, full_view, polygon_mask
+from lithoscope.image.outline import Outline
+from lithoscope.observe.field_of_view import View, black_out, corners, find_view, full_view, polygon_mask
 from lithoscope.observe.honeycomb import find_honeycomb, without_honeycomb
 from lithoscope.observe.quality import SLIGHT_BLUR, Focus, blur_of, measure_blur
 
 InputKind = Literal["auto", "frame", "patch"]
+FindStone = Callable[[Pixels, View], Outline]
 
 PATCH_BORDER = 0.08  # a patch may have a dark corner, but no more
 LEAST_TILE_SHARE = 0.25  # of a tile's cells must show something for it to count
@@ -25,6 +28,8 @@ _MOST_TILES = 12  # along a side; beyond that, tiles are spaced out
 _MOST_CELLS = 256  # along a side, which bounds the heatmaps of very long pictures
 _MOST_SHARED_CELLS = 32  # along a side, for the tiles to be taken from one picture
 _ROUNDED_FROM = 25  # pixels along a cell; rounding then changes the scale by 2% at most
+_LEAST_STONE = 0.12  # of the view's size: a smaller stone shows no surface
+_LEAST_PART = 0.5  # of the stone's side: the tile of a region of interest is no smaller
 _FOCUS_TILE = 128  # blur is measured at the scale at which a tile has at most this side,
 _FOCUS_PITCH = 4  # and fibres lie at most this far apart: what they cannot resolve is no fault of focus
 
@@ -39,6 +44,12 @@ class Tile:
     cells: Mask  # cells that are mostly inside
     context: Mask  # those, and the cells in view that only the region of interest leaves out
     closer: tuple[Pixels, Mask] | None = None  # `pixels` and `inside` at the size for measuring quality
+    stone: Mask | None = None  # the cells on the stone, unless the network's own graph finds them
+
+    @property
+    def seen(self) -> Pixels:
+        """What the network is given. Black costs it next to nothing, so that stands for no stone."""
+        return self.pixels if self.stone is None or self.stone.any() else np.zeros_like(self.pixels)
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,12 @@ class Layout:
     tiles: list[Tile]
     frame: Pixels  # what the tiles were cut from: the frame itself, unless a honeycomb was removed
     focus: Focus
+    stone: Outline | None = None  # None unless a stone finder was given
+    only_stone: bool = False  # whether the tiles are black around it
+
+    def cut(self, box: Box, size: int) -> Pixels:
+        """A square of the frame, with no more in it than the network is shown."""
+        return _cut(self.frame, self.view, self.stone if self.only_stone else None, box, size)[0]
 
 
 class _Square(NamedTuple):
@@ -65,14 +82,20 @@ def patch_side(view: View, preprocessing: Preprocessing) -> float:
 
 
 def lay_tiles(
-    frame: Pixels, preprocessing: Preprocessing, *, roi: Box | None = None, kind: InputKind = "auto"
+    frame: Pixels,
+    preprocessing: Preprocessing,
+    *,
+    roi: Box | None = None,
+    kind: InputKind = "auto",
+    find_stone: FindStone | None = None,
 ) -> Layout:
     """At least one tile over the field of view, or over the part of it inside `roi`."""
     if honeycomb := find_honeycomb(frame):
         frame = without_honeycomb(frame, honeycomb)
     view = full_view(frame) if kind == "patch" else find_view(frame)
-    single = kind == "patch" or preprocessing.tiling == "view"
-    if kind == "auto" and not single and _is_patch(frame, view, preprocessing):
+    by_stone = preprocessing.tiling == "stone"
+    single = not by_stone and (kind == "patch" or preprocessing.tiling == "view")
+    if kind == "auto" and preprocessing.tiling == "patches" and _is_patch(frame, view, preprocessing):
         view, single = full_view(frame), True
 
     region = view.extent if single else view.bounds
@@ -82,6 +105,60 @@ def lay_tiles(
             raise InputError("bad_roi", "The region of interest lies outside the picture's field of view.")
         region = part
 
+    stone, shared = find_stone(frame, view) if find_stone else None, None
+    if by_stone:
+        lattice, tiles = _stone_tile(frame, view, stone or Outline(), region, preprocessing)
+    else:
+        lattice, tiles, shared = _spaced_tiles(frame, view, region, roi, preprocessing, single=single)
+        if stone is not None:
+            size, grid = preprocessing.input_size, preprocessing.grid
+            tiles = [replace(tile, stone=coverage(stone.mask(tile.box, size), grid) >= 0.5) for tile in tiles]
+    if not tiles:
+        raise InputError("bad_roi", "The region of interest lies outside the picture's field of view.")
+
+    span = max(view.extent.width, view.extent.height) if single else patch_side(view, preprocessing)
+    scale = min(_FOCUS_TILE, preprocessing.patch_size) / span
+    scale = min(scale, _FOCUS_PITCH / honeycomb.pitch) if honeycomb else scale
+    if shared and roi is None and isclose(scale * span, preprocessing.input_size):
+        blur = blur_of(shared.pixels, shared.inside)  # it is the view at that very scale
+    else:
+        blur = measure_blur(frame, view, scale)
+    # A single tile enlarges its region, which may then lack detail however sharp the frame.
+    focus = Focus(blur, excuses_smoothness=roi is not None and not single and blur < SLIGHT_BLUR)
+    return Layout(view, lattice, tiles, frame, focus, stone, by_stone)
+
+
+def _cut(frame: Pixels, view: View, stone: Outline | None, box: Box, size: int) -> tuple[Pixels, Mask]:
+    pixels, inside = view.cut(frame, box, size)
+    inside = inside & stone.mask(box, size) if stone else inside
+    return black_out(pixels, inside), inside
+
+
+def _stone_tile(
+    frame: Pixels, view: View, stone: Outline, region: Box, preprocessing: Preprocessing
+) -> tuple[Lattice, list[Tile]]:
+    """The square around the part of the stone that lies in the region, so that distance matters little.
+
+    Without a stone, it is the square around the region, from which the picture's faults are told.
+    """
+    size, grid, found = preprocessing.input_size, preprocessing.grid, stone.within(region)
+    whole_side = max(stone.bounds.width, stone.bounds.height) if stone else 0
+    found = found if whole_side >= _LEAST_STONE * view.size else Outline()
+    part = found.bounds if found else region
+    side = max(part.width, part.height, round(_LEAST_PART * whole_side))
+    left, top = part.x + (part.width - side) // 2, part.y + (part.height - side) // 2
+    box = Box(x=left, y=top, width=side, height=side)
+    pixels, inside = _cut(frame, view, found, box, size)
+    shares = coverage(inside, grid)
+    cells = (shares > 0) & (shares >= shares.max() / 2)
+    tile = Tile(0, 0, box, pixels, inside, cells, cells, stone=cells & bool(found))
+    return Lattice(left, top, side / grid, grid, grid), [tile] if cells.any() else []
+
+
+def _spaced_tiles(
+    frame: Pixels, view: View, region: Box, roi: Box | None, preprocessing: Preprocessing, *, single: bool
+) -> tuple[Lattice, list[Tile], _Square | None]:
+    """One tile over the region, or several at the scale of training, with the square that they share."""
     grid, longest = preprocessing.grid, max(region.width, region.height)
     cell = longest / grid if single else max(patch_side(view, preprocessing) / grid, longest / _MOST_CELLS)
     # On whole pixels, a cell is the same picture whether it is cut with one tile or with the whole view.
@@ -100,20 +177,7 @@ def lay_tiles(
     if side := preprocessing.quality_size:
         tiles = [replace(t, closer=(view.cut(frame, t.box, side)[0], spread(t.inside, side))) for t in tiles]
     enough = min(LEAST_TILE_SHARE, max(tile.cells.mean() for tile in tiles))
-    tiles = [tile for tile in tiles if tile.cells.any() and tile.cells.mean() >= enough]
-    if not tiles:
-        raise InputError("bad_roi", "The region of interest lies outside the picture's field of view.")
-
-    span = max(view.extent.width, view.extent.height) if single else patch_side(view, preprocessing)
-    scale = min(_FOCUS_TILE, preprocessing.patch_size) / span
-    scale = min(scale, _FOCUS_PITCH / honeycomb.pitch) if honeycomb else scale
-    if shared and roi is None and isclose(scale * span, preprocessing.input_size):
-        blur = blur_of(shared.pixels, shared.inside)  # it is the view at that very scale
-    else:
-        blur = measure_blur(frame, view, scale)
-    # A single tile enlarges its region, which may then lack detail however sharp the frame.
-    focus = Focus(blur, excuses_smoothness=roi is not None and not single and blur < SLIGHT_BLUR)
-    return Layout(view, lattice, tiles, frame, focus)
+    return lattice, [tile for tile in tiles if tile.cells.any() and tile.cells.mean() >= enough], shared
 
 
 def _lattice(region: Box, cell: float, *, whole_pixels: bool) -> Lattice:

@@ -36,7 +36,9 @@ def test_a_gpu_that_fails_at_its_first_convolution_is_not_chosen(gpu):
 def test_a_gpu_gets_one_shape_and_gives_what_the_cpu_does(gpu):
     ours, plain = (load_engine(TINY_FLOW, device).network for device in ("cuda", "cpu"))
     for count in (1, ours.graph.batch_size, ours.graph.batch_size + 3):
-        tiles = list(np.random.default_rng(count).integers(256, size=(count, *ours.graph.shape), dtype=np.uint8))
+        tiles = list(
+            np.random.default_rng(count).integers(256, size=(count, *ours.graph.shape), dtype=np.uint8)
+        )
         for got, expected in zip(ours.run(tiles), plain.run(tiles), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
         np.testing.assert_allclose(ours.output(BITS, tiles), plain.output(BITS, tiles), rtol=1e-4)

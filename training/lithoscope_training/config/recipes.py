@@ -4,6 +4,7 @@ import tomllib
 from abc import abstractmethod
 from collections.abc import Iterable
 from importlib import import_module, resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, get_args
 
@@ -18,7 +19,8 @@ Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
 Rate = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-BUILT_IN = ("fast", "paper")
+Base = Annotated[Literal["standard", "fast", "paper"], Name]
+BUILT_IN = ("standard", "fast", "paper")
 
 
 class Section(BaseModel):
@@ -61,7 +63,7 @@ class BaseRecipe(Section):
     """What every family's recipe has. A subclass gives `family` its own name as the default."""
 
     family: str
-    base: Annotated[Literal["fast", "paper"], Name] = "fast"
+    base: Base = "fast"
     data: DataRecipe = DataRecipe()
 
     if TYPE_CHECKING:  # a subclass declares these itself, because bundles store the sections' order
@@ -73,6 +75,11 @@ class BaseRecipe(Section):
     @abstractmethod
     def grid(self) -> int:
         """The number of cells along a tile's side."""
+
+    @property
+    def two_scales(self) -> bool:
+        """Whether the network sees a tile's regions, and the whole tile."""
+        return False
 
     @property
     def least_images(self) -> int:
@@ -115,16 +122,19 @@ def recipe_class(family: str) -> type[BaseRecipe]:
     return kind
 
 
-def load_recipe(choice: str, family: str | None = None) -> BaseRecipe:
-    """A built-in recipe by name, or a TOML file of overrides on its `base` (by default, `fast`).
+def load_recipe(choice: str | None = None, family: str | None = None) -> BaseRecipe:
+    """A built-in recipe by name, or a TOML file of overrides on its `base`.
 
-    The family is the one asked for, or the file's, or the default.
+    The family is the one asked for, or the file's, or the default. The default recipe and base are
+    `standard`, or `fast` in a family that has no `standard`.
     """
+    if not choice:
+        return make_recipe({}, family=family)
     if choice.lower() in BUILT_IN:
         return make_recipe({"base": choice}, family=family)
     path, source = Path(choice), f"The recipe {choice}"
     if not path.is_file():
-        raise TrainingError(f"{source} is neither fast, paper, nor a file.")
+        raise TrainingError(f"{source} is neither standard, fast, paper, nor a file.")
     return make_recipe(read_toml(path, source), source, family, path.parent)
 
 
@@ -141,14 +151,12 @@ def make_recipe(
         raise TrainingError(f"{source} is for another family than {family}. Leave out --family.")
     if name not in FAMILIES:
         raise TrainingError(f"{source} cannot be used: its family must be {' or '.join(FAMILIES)}.")
-    kind, base = recipe_class(name), fold(str(common.get("base", "fast")))
-    built_in = resources.files(FAMILIES[name]) / "recipes" / f"{base}.toml"
-    settings = tomllib.loads(built_in.read_text("utf-8")) if base in BUILT_IN and built_in.is_file() else {}
-    for key, section in respell_keys(overrides, kind, source).items():
-        inherited = settings.get(key)
-        settings[key] = (
-            inherited | section if isinstance(inherited, dict) and isinstance(section, dict) else section
-        )
+    kind, shipped = recipe_class(name), resources.files(FAMILIES[name]) / "recipes"
+    default = "standard" if (shipped / "standard.toml").is_file() else "fast"
+    base = fold(str(common.get("base", default)))
+    if base == "standard" != default:
+        raise TrainingError(f"{source} cannot be used: {name} has the recipes fast and paper.")
+    settings = _changed(_built_in(shipped, base), respell_keys(overrides, kind, source))
     backbone = settings.get("backbone")
     if (
         folder
@@ -163,6 +171,20 @@ def make_recipe(
             f"\n  - {_describe(kind, fault['loc'], fault['type'], fault['msg'])}" for fault in error.errors()
         )
         raise TrainingError(f"{source} cannot be used:{faults}") from None
+
+
+def _built_in(folder: Traversable, name: str) -> dict[str, Any]:
+    """What it changes in the family's defaults. It may have a `base` of its own."""
+    path = folder / f"{name}.toml"
+    settings = tomllib.loads(path.read_text("utf-8")) if name in BUILT_IN and path.is_file() else {}
+    return _changed(_built_in(folder, settings["base"]), settings) if "base" in settings else settings
+
+
+def _changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return settings | {
+        key: old | new if isinstance(old := settings.get(key), dict) and isinstance(new, dict) else new
+        for key, new in changes.items()
+    }
 
 
 def read_toml(path: Path, source: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Cut a training image into tiles, with the library's own cropping and resizing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,8 +11,10 @@ from lithoscope.bundle.manifest import Preprocessing
 from lithoscope.explain.boxes import box_cells
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 from lithoscope.image.geometry import Box, box_between, coverage, cut, whole
-from lithoscope.observe.field_of_view import View, find_view
+from lithoscope.image.outline import Outline
+from lithoscope.observe.field_of_view import View, find_view, polygon_mask
 from lithoscope.observe.honeycomb import remove_honeycomb
+from lithoscope.observe.quality import measure_quality
 from lithoscope.observe.tiling import PATCH_BORDER, lay_tiles, patch_side
 from lithoscope_training.config.recipes import BaseRecipe, DataRecipe
 from lithoscope_training.data.burned_in import read_without_text
@@ -23,14 +26,22 @@ _LARGEST_PATCH = 512  # borderless pictures up to this size are taken for patche
 _STEPS = 16  # candidate positions along a patch's side
 _MOST_PATCHES = 32  # of one frame
 _CLEAN = 0.97  # the share of a cell that is stone
+_RIM = np.ones((7, 7), np.uint8)
+_FOREIGN_SPREAD, _FOREIGN_GAP = 5.0, (20, 15, 15)  # in median absolute deviations, and at least in CIELAB
+_FOREIGN_SHARE = 0.002  # of a picture may be foreign
 
 
 @dataclass(frozen=True)
 class Patch:
     box: Box  # on the frame
     pixels: Pixels
+    inside: Mask  # the pixels that show something
     cells: Mask  # those that count: in view, and on the stone if there is a mask
     clean: Mask  # those of them whose picture as a reference would show nothing else
+    intact: (
+        bool  # whether the whole patch's picture would: no debris, glare or fibre, and no part out of view
+    )
+    sharpness: float
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class CutImage:
     frame: Pixels
     view: View
     patches: list[Patch]
+    cut: Callable[[Box, int], Pixels]  # a square of the frame, with no more in it than the network is shown
 
 
 def plan_tiling(dataset: Dataset, recipe: BaseRecipe) -> Preprocessing:
@@ -54,9 +66,10 @@ def plan_tiling(dataset: Dataset, recipe: BaseRecipe) -> Preprocessing:
         and longest <= (recipe.data.patch_size if masked else _LARGEST_PATCH)
         and squareness > 0.9
     )
+    by_stone = masked and recipe.two_scales
     from_masks = masked and not precut
     return Preprocessing(
-        tiling="patches" if precut or masked else "view",
+        tiling="stone" if by_stone else "patches" if precut or masked else "view",
         input_size=recipe.network.input_size,
         grid=recipe.grid,
         patch_size=round(
@@ -73,6 +86,8 @@ def cut_image(sample: Sample, preprocessing: Preprocessing, recipe: DataRecipe) 
     """At least one patch, each with at least one cell that counts."""
     frame = remove_honeycomb(read_without_text(sample))
     mask = stone_mask(sample) if preprocessing.finds_stone else None
+    if mask is not None and preprocessing.tiling == "stone":
+        return _cut_stone(frame, mask, preprocessing)
     if mask is not None and preprocessing.view_size:
         view = find_view(frame)
         boxes = place_patches(mask, patch_side(view, preprocessing), recipe)
@@ -86,8 +101,35 @@ def cut_image(sample: Sample, preprocessing: Preprocessing, recipe: DataRecipe) 
             coverage(inside, preprocessing.grid) if mask is None else stone_shares(mask, box, preprocessing)
         )
         counted = cells if mask is None else shares >= min(0.5, shares.max())
-        patches.append(Patch(box, pixels, counted, counted & _clean_cells(shares)))
-    return CutImage(frame, view, patches)
+        patches.append(Patch(box, pixels, inside, counted, counted & _clean_cells(shares), True, 0))
+    return CutImage(frame, view, patches, lambda box, size: view.cut(frame, box, size)[0])
+
+
+def _cut_stone(frame: Pixels, mask: Mask, preprocessing: Preprocessing) -> CutImage:
+    """The one tile that serving would lay, if its finder drew this mask."""
+    outline = Outline.of(mask, whole(mask))
+    layout = lay_tiles(frame, preprocessing, find_stone=lambda *_: outline)
+    (tile,), grid = layout.tiles, preprocessing.grid
+    rim = cv2.dilate(tile.inside.view(np.uint8), _RIM) > 0
+    in_view = not (rim & ~polygon_mask(layout.view.outline, tile.box, len(rim))).any()
+    foreign = coverage(_foreign(tile.pixels, tile.inside), grid)
+    clean = tile.cells & _clean_cells(coverage(tile.inside, grid)) & (foreign <= _FOREIGN_SHARE)
+    intact = in_view and bool(foreign.mean() <= _FOREIGN_SHARE)
+    sharpness = measure_quality(tile.pixels, tile.inside, tile.inside).sharpness
+    patch = Patch(tile.box, tile.pixels, tile.inside, tile.cells, clean, intact, sharpness)
+    return CutImage(frame, layout.view, [patch], layout.cut)
+
+
+def _foreign(tile: Pixels, stone: Mask) -> Mask:
+    """Pixels whose colour lies far outside the stone's own spread: debris, glare, a fibre or its beam."""
+    colours = cv2.cvtColor(tile.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    own = colours[::2, ::2][stone[::2, ::2]]
+    middle = np.median(own, axis=0)
+    reach = np.maximum(_FOREIGN_SPREAD * np.median(np.abs(own - middle), axis=0), _FOREIGN_GAP)
+    gaps = colours - middle
+    gaps[..., 0] = gaps[..., 0].clip(min=0)  # a shadow is a part of the surface
+    inner = cv2.erode(stone.view(np.uint8), _RIM) > 0
+    return np.asarray(inner & (np.square(gaps / reach).sum(axis=2) > 1))
 
 
 def _clean_cells(shares: FloatArray) -> Mask:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lithoscope.bundle.session import INPUT, Maps, Network
+from lithoscope.bundle.session import INPUT, WHOLE, Network
 from lithoscope.image.arrays import Pixels
 from lithoscope_training.errors import TrainingError
 
@@ -49,9 +49,17 @@ def to_onnx(network: nn.Module, examples: dict[str, Tensor], outputs: Sequence[s
 
 
 @torch.no_grad()
-def check_agreement(network: nn.Module, exported: Network, tiles: list[Pixels]) -> None:
-    expected = network(torch.from_numpy(np.stack(tiles)))[: len(Maps._fields)]
-    for name, ours, theirs in zip(Maps._fields, expected, exported.run(tiles), strict=True):
+def check_agreement(network: Any, exported: Network, tiles: list[Pixels]) -> None:
+    expected = dict(zip(network.OUTPUTS, network(torch.from_numpy(np.stack(tiles))), strict=True))
+    for name, theirs in exported.run(tiles)._asdict().items():
+        if (ours := expected.get(name)) is None:
+            continue
+        if theirs.shape != ours.shape:  # the graph has several steps in each cell
+            theirs = nn.functional.adaptive_avg_pool2d(torch.from_numpy(theirs), ours.shape[2:])
+            whole = exported.constant(WHOLE)
+            if whole is not None:
+                theirs[:, whole] = theirs[:, whole].mean(dim=(2, 3), keepdim=True)
+            theirs = theirs.numpy()
         gap = np.abs(ours.numpy() - theirs).max()
         if not gap <= _TOLERANCE * max(1.0, ours.abs().max().item()):
             raise TrainingError(f"ONNX and PyTorch disagree on {name} by {gap:.3g}, so nothing was written.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lithoscope.bundle.session import Network
+from lithoscope.bundle.session import WHOLE, Network
 from lithoscope.drawing.canvas import mark_demo, to_png
 from lithoscope.explain.boxes import cell_box, evidence_box
 from lithoscope.image.arrays import FloatArray, Pixels
@@ -18,7 +18,8 @@ from lithoscope_training.data.samples import Sample
 from lithoscope_training.errors import TrainingError
 
 NEIGHBOURS = 4
-_SIDE = 224
+_SIDE = 224  # of a tile that is shown around its reference
+_SIDES = 64, 448  # between these, a reference keeps the size that it has in its source
 _NEIGHBOUR_SIDE = 80
 
 
@@ -86,7 +87,7 @@ def crop_prototypes(state: RunState, dataset: Dataset, network: Network) -> list
         box, around = _boxes(image, origin.patch, origin.cell, p, state, network)
         crops.append(
             PrototypeCrop(
-                picture=_png(image, around, _SIDE, state),
+                picture=_png(image, around, int(np.clip(around.width, *_SIDES)), state),
                 source=_png(image, patch.box, _SIDE, state),
                 box=rescale(box, patch.box, _SIDE),
                 tile=patch.pixels,
@@ -106,6 +107,8 @@ def _boxes(
 ) -> tuple[Box, Box]:
     """The evidence around a cell of a patch, and the square that shows it."""
     patch = image.patches[number]
+    if (wholes := network.constant(WHOLE)) is not None and wholes[prototype]:
+        return patch.box, patch.box
     if state.recipe.export.perturbations == "contrastive":
         box = cell_box(cell, len(patch.cells), patch.box, whole(image.frame))
         return box, box
@@ -116,5 +119,5 @@ def _boxes(
 
 def _png(image: CutImage, box: Box, side: int, state: RunState) -> bytes:
     """Only the field of view is shown: what is burned in beside it may be a name."""
-    picture = image.view.cut(image.frame, box, side)[0]
+    picture = image.cut(box, side)
     return to_png(mark_demo(picture) if state.recipe.export.demo else picture, "tight")

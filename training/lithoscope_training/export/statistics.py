@@ -67,8 +67,9 @@ def training_tiles(sample: Sample, manifest: Manifest, recipe: DataRecipe) -> It
     image, side = cut_image(sample, manifest.preprocessing, recipe), manifest.preprocessing.quality_size
     for patch in image.patches:
         closer = image.view.cut(image.frame, patch.box, side) if side else None
-        inside = spread(patch.cells, len(patch.pixels))
-        yield Tile(0, 0, patch.box, patch.pixels, inside, patch.cells, patch.cells, closer)
+        inside = spread(patch.cells, len(patch.pixels)) & (patch.inside | (not manifest.two_scales))
+        stone = patch.cells if manifest.finder else None
+        yield Tile(0, 0, patch.box, patch.pixels, inside, patch.cells, patch.cells, closer, stone)
 
 
 def collect_statistics(
@@ -91,9 +92,10 @@ def collect_statistics(
 def _evidence_cues(tile: Pixels, output: TileOutput, label: str, manifest: Manifest) -> Cues:
     """With the colour of the place that speaks most for the tile's class: the rest may be background."""
     size, grid = len(tile), len(output.cells)
-    own = output.match.cell_scores[[prototype.label == label for prototype in manifest.prototypes]]
+    regions = [entry.label == label and not entry.whole for entry in manifest.prototypes]
+    own = output.match.cell_scores[regions].max(axis=0, initial=-1e9)
     lattice = Lattice(0, 0, size / grid, grid, grid)
-    box = peak_box(np.where(output.cells, own.max(axis=0), np.nan), lattice, grid, whole(tile))
+    box = peak_box(np.where(output.cells, own, np.nan), lattice, grid, whole(tile))
     return measure_cues(tile, output.cells, polygon_mask(corners(box), whole(tile), size))
 
 

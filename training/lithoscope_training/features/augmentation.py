@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 from lithoscope.image.geometry import coverage, spread
+from lithoscope.observe.field_of_view import strongest_channel
 from lithoscope_training.config.recipes import AugmentationRecipe, Transform
 
 _PERSPECTIVE = 0.4  # each corner moves inward by up to this share of half the side
@@ -29,7 +30,8 @@ def augment(tile: Pixels, cells: Mask, rng: Generator, recipe: AugmentationRecip
         border = cv2.BORDER_REFLECT if reflect else cv2.BORDER_CONSTANT
         return cv2.warpPerspective(picture, matrix, (size, size), borderMode=border)
 
-    moved = coverage(warp(spread(cells, size).astype(np.float32)), len(cells)) >= 0.5
+    lit = spread(cells, size) & (strongest_channel(tile) > 0)
+    moved = coverage(warp(lit.astype(np.float32)), len(cells)) >= 0.5
     tile, cells = (warp(tile), moved) if moved.any() else (tile, cells)
     return (relight(tile, rng, recipe.lighting) if recipe.lighting else tile), cells
 

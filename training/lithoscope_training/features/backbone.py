@@ -39,7 +39,8 @@ class Backbone(nn.Module):
     """N × S × S × 3 uint8 pixels to N × g² × C features. Stage s is the one of stride 2^(s + 1).
 
     With `isolated`, each cell passes the network as a picture of its own, and so sees nothing beyond
-    itself. BagNet (Brendel and Bethge, 2019) limits the receptive field for the same reason.
+    itself. BagNet (Brendel and Bethge, 2019) limits the receptive field for the same reason. With `whole`,
+    so does the tile, at a cell's size, and its channels follow each cell's own.
     """
 
     mean: Tensor
@@ -52,19 +53,26 @@ class Backbone(nn.Module):
         *,
         pretrained: bool,
         isolated: bool = False,
+        whole: bool = False,
     ) -> None:
         super().__init__()
-        self.isolated, self._grid = isolated, preprocessing.grid
-        self.body = create_body(recipe, pretrained=pretrained)
-        self.channels: int = sum(self.body.feature_info.channels())
+        self.isolated, self._whole, self._grid = isolated, whole, preprocessing.grid
         cell_size = preprocessing.input_size // preprocessing.grid
-        self._pools = [cell_size // stride for stride in self.body.feature_info.reduction()]
+        side = cell_size if isolated else preprocessing.input_size
+        self.body = create_body(recipe, pretrained=pretrained, side=side)
+        self.channels: int = sum(self.body.feature_info.channels()) * (2 if whole else 1)
+        strides = self.body.feature_info.reduction()
+        if cell_size % max(strides):
+            raise TrainingError(
+                f"network.cell_size must be a multiple of {recipe.name}'s stride, {max(strides)}."
+            )
+        self._pools = [(max(strides) if isolated else cell_size) // stride for stride in strides]
         mean, deviation = whitening(recipe, preprocessing)
         self.register_buffer("mean", 255 * torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("deviation", 255 * torch.tensor(deviation, dtype=torch.float32))
 
     def extra_repr(self) -> str:
-        return f"pools={self._pools}, isolated={self.isolated}"
+        return f"pools={self._pools}, isolated={self.isolated}, whole={self._whole}"
 
     def run(self, pixels: Pixels, *, exact: bool = False) -> Tensor:
         """On the backbone's device, in mixed precision unless `exact`."""
@@ -73,13 +81,19 @@ class Backbone(nn.Module):
         return features
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if self.isolated:
-            grid, side = self._grid, pixels.shape[1] // self._grid
-            pixels = pixels.reshape(-1, side, grid, side * 3).transpose(1, 2).reshape(-1, side, side, 3)
-        return self.pooled(pixels).permute(0, 2, 3, 1).reshape(-1, self._grid**2, self.channels)
+        if not self.isolated:
+            return self.pooled(pixels).flatten(2).transpose(1, 2)
+        count, grid, side = len(pixels), self._grid, pixels.shape[1] // self._grid
+        rows = pixels.reshape(-1, side, grid, side * 3).transpose(1, 2).reshape(-1, side, side, 3)
+        if self._whole:
+            small = nn.functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), grid).permute(0, 2, 3, 1)
+            rows = torch.cat([rows, small.round().to(rows.dtype)])
+        features = self.pooled(rows).mean(dim=(2, 3))
+        cells = features[: count * grid**2].unflatten(0, (count, grid**2))
+        return torch.cat([cells, features[-count:, None].expand_as(cells)], dim=-1) if self._whole else cells
 
     def pooled(self, pixels: Tensor) -> Tensor:
-        """N × C × rows × columns, for pictures of any whole number of cells."""
+        """N × C × rows × columns: of a tile's cells, or of the deepest stage's places in an isolated cell."""
         planes = pixels.permute(0, 3, 1, 2).float()  # ONNX Runtime is slow along a last axis of three
         maps = self.body((planes - self.mean[:, None, None]) / self.deviation[:, None, None])
         pooled = [
@@ -89,10 +103,12 @@ class Backbone(nn.Module):
         return torch.cat(pooled, dim=1)
 
 
-def create_body(recipe: BackboneRecipe, *, pretrained: bool) -> Any:
+def create_body(recipe: BackboneRecipe, *, pretrained: bool, side: int = 224) -> Any:
     """A timm network that gives the maps of the recipe's stages, and computes nothing beyond them."""
     name = recipe.name
     options: dict[str, Any] = {"features_only": True, "out_indices": _levels(name, tuple(recipe.stages))}
+    if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["img_size"] = side
     weights = recipe.weights
     if not pretrained or weights.lower() == "random":
         return timm.create_model(name, pretrained=False, **options)
@@ -132,7 +148,9 @@ def _levels(name: str, stages: tuple[int, ...]) -> list[int]:
         return sorted({len(strides) * stage // 4 - 1 for stage in stages})
     last = {stride: index for index, stride in enumerate(strides)}
     if missing := [stage for stage in stages if 2 << stage not in last]:
-        raise TrainingError(f"backbone.stages: {name} has no stage {missing[0]}, of stride {2 << missing[0]}.")
+        raise TrainingError(
+            f"backbone.stages: {name} has no stage {missing[0]}, of stride {2 << missing[0]}."
+        )
     return sorted({last[2 << stage] for stage in stages})
 
 

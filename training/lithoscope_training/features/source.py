@@ -73,6 +73,7 @@ class FeatureSource:
         self.processes = processes  # only this process's tiles are cached
         self._extract = FeatureExtractor(backbone, shared)
         self._backbone, self._tiles, self._recipe = backbone, tiles, recipe
+        self.channels = backbone.channels
         self._cache, self._device = cache, backbone.mean.device
         self._shape = tiles.cells[0].size, backbone.channels + 1  # and the mask, which augmentation moves
         self.fixed_views = range(1 + (recipe.views if recipe.probability else 0))

@@ -38,6 +38,7 @@ from lithoscope_training.data.samples import TEST, VAL
 from lithoscope_training.data.tiles import TileSet, cut_tiles
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.families.protopnet.family import FAMILY
+from lithoscope_training.families.protopnet.network import backbone_of
 from lithoscope_training.features.augmentation import augment
 from lithoscope_training.features.backbone import Backbone
 from lithoscope_training.features.source import FeatureExtractor, FeatureSource
@@ -118,7 +119,7 @@ def run_prototypes(run: Run, folder: Path, shared: Path | None) -> Outcome:
     checkpoint = load_checkpoint(folder)
     state, network = checkpoint.state, FAMILY.load(checkpoint).to(run.device)
     head, shared = network.head, shared if run.recipe.backbone.frozen else None
-    gaps = torch.cat([torch.pdist(head.prototypes.detach()[own]) for own in head.own()])
+    gaps = torch.cat([torch.pdist(head.prototypes.detach()[kind]) for kind in head.kinds()])
     return Outcome(
         predictions=predict(
             run, state.preprocessing, network.backbone, lambda *seen: head(*seen).logits, shared
@@ -135,7 +136,7 @@ def run_logistic(run: Run, folder: Path, shared: Path | None) -> Outcome:
     started, recipe, device = time.monotonic(), run.recipe, torch.device(run.device)
     torch.manual_seed(run.seed)
     tiles = cut_tiles(run.fold, plan_tiling(run.fold, recipe), recipe.data, folder)
-    backbone = Backbone(recipe.backbone, tiles.preprocessing, pretrained=True).eval().to(device)
+    backbone = backbone_of(recipe, tiles.preprocessing).eval().to(device)
     source = FeatureSource(backbone, tiles, recipe.augmentation, folder, shared=shared)
     features = torch.cat(
         [average(*source.cached(part)) for part in batches(np.arange(len(tiles.labels)), 32)]
@@ -204,7 +205,7 @@ def run_fine_tuning(run: Run, folder: Path, shared: Path | None) -> Outcome:
     torch.backends.cudnn.deterministic = True
     rng = np.random.default_rng(run.seed)
     tiles = cut_tiles(run.fold, plan_tiling(run.fold, recipe), recipe.data, folder)
-    model = _BlackBox(Backbone(recipe.backbone, tiles.preprocessing, pretrained=True), len(run.fold.classes))
+    model = _BlackBox(backbone_of(recipe, tiles.preprocessing), len(run.fold.classes))
     model.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     rates = _VGG_RATE if recipe.backbone.name == "vgg16" else _BACKBONE_RATE, _HEAD_RATE
     optimiser = torch.optim.AdamW(

@@ -21,7 +21,14 @@ from lithoscope_training.families.protopnet.recipe import ProtoPNetRecipe
 from lithoscope_training.sweep.grid import Grid, Model, Settings, TableCell, effective
 
 FORMAT = 1
-_INPUT = ("data.", "backbone.", "network.input_size", "network.cell_size")
+_INPUT = (
+    "data.",
+    "backbone.",
+    "network.input_size",
+    "network.cell_size",
+    "network.isolated_cells",
+    "network.whole_prototypes",
+)
 _EPOCHS = ("schedule.cycles", "schedule.feature_epochs", "schedule.least_batches", "schedule.batch_size")
 _PROTOTYPES_ONLY = ("backbone.frozen", "augmentation.views", "data.folds")
 
@@ -93,7 +100,7 @@ def prepare(fold: Dataset, recipe: ProtoPNetRecipe) -> Dataset:
     if not recipe.data.masks:
         samples = [replace(sample, mask=None) for sample in samples]
     # The scored images have no inferred masks, so their tiles could not match those of training.
-    return replace(fold, samples=samples, stone_free=[])
+    return replace(fold, samples=samples, stone_free=[], mixed=[])
 
 
 def plan(grid: Grid, folds: list[Dataset]) -> tuple[list[TableCell], dict[str, Run]]:

@@ -1,7 +1,6 @@
 """ProtoPNet as training and export see it."""
 
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -11,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.bundle.folder import GRAPH
-from lithoscope.bundle.session import STONE_WEIGHTS, Network
+from lithoscope.bundle.session import STONE_WEIGHTS, TAKES_CELLS, WHOLE, Network
 from lithoscope.families.protopnet import LinearHead
 from lithoscope.image.arrays import FloatArray
 from lithoscope.io.terminal import console
 from lithoscope_training.core.checkpoint import Checkpoint, RunState
 from lithoscope_training.core.family import ExportedModel, ExportedRefit, Family, TrainingJob, prototype_info
 from lithoscope_training.core.folds import Refit
+from lithoscope_training.core.stone_head import StoneHead
 from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.graph import CHECKED_TILES, check_agreement, tiles_to_onnx
@@ -49,8 +49,7 @@ class ProtoPNetFamily(Family[ProtoPNet]):
         for name, module in network.named_modules(prefix="network"):
             if isinstance(module, PrototypeHead):
                 module.keep(range(len(checkpoint.tensors[f"{name}.owners"])))  # fewer, after pruning
-        network.load_state_dict(checkpoint.part("network"))
-        return network.eval()
+        return network.restore(checkpoint)
 
     def train(self, network: ProtoPNet, job: TrainingJob) -> None:
         ProtoPNetTrainer(network, job, _source(network, job)).run()
@@ -58,20 +57,18 @@ class ProtoPNetFamily(Family[ProtoPNet]):
     def refit(self, network: ProtoPNet, job: TrainingJob) -> None:
         state, tiles, source, twin = job.state, job.tiles, _source(network, job), deepcopy(network)
         digests = np.array([sample.digest for sample, _ in tiles.sources])
-        kept = dict(zip(state.labels, network.head.own().sum(dim=1).tolist(), strict=True))
+        kept = [(state.labels[network.head.owners[kind[0]]], len(kind)) for kind in network.head.kinds()]
         for number, refit in enumerate(state.refits, 1):
             without = f"the class {refit.left_out}" if refit.left_out else f"{len(refit.held_out)} images"
             console.print(f"[{number}/{len(state.refits)}] Training the head again without {without}.")
             torch.manual_seed(state.seed + number)
             twin.head = _new_head(network, state, refit).to(job.device)
-            part = replace(
-                tiles,
-                train=np.flatnonzero(~np.isin(digests, refit.held_out)),
-                labels=refit.class_indices(tiles.labels, state.labels),
-            )
+            left_out = state.labels.index(refit.left_out) if refit.left_out else None
+            part = tiles.without(np.isin(digests, refit.held_out), left_out)
             fresh = state.model_copy(update={"steps_done": 0})
-            counts = [count for label, count in kept.items() if label != refit.left_out]
-            RefitTrainer(twin, job._replace(tiles=part, state=fresh, last=None), source, counts).run()
+            counts = [count for label, count in kept if label != refit.left_out]
+            own = job._replace(tiles=part, state=fresh, last=None)
+            RefitTrainer(twin, own, source, counts, len(tiles.train)).run()
             network.refits.append(twin.head)
 
     def export(self, checkpoint: Checkpoint, dataset: Dataset, *, source_views: bool) -> ExportedModel:
@@ -86,11 +83,13 @@ class ProtoPNetFamily(Family[ProtoPNet]):
         check_agreement(network, exported, [crop.tile for crop in crops[:CHECKED_TILES]])
 
         head, prototypes = network.head, []
-        maps = exported.run([crop.tile for crop in crops]).similarity
+        maps = _similarity(head, exported.run([crop.tile for crop in crops]).features)
         found = min(maps[p, p].flat[origin.cell] for p, origin in enumerate(state.origins))
         moved = found < _SAME_PLACE * head.similarity(torch.zeros(1)).item()
-        for owner, origin, crop in zip(head.owners.tolist(), state.origins, crops, strict=True):
-            info = prototype_info(state, owner, origin.number)
+        for owner, whole, origin, crop in zip(
+            head.owners.tolist(), head.whole.tolist(), state.origins, crops, strict=True
+        ):
+            info = prototype_info(state, owner, origin.number).model_copy(update={"whole": whole or None})
             files[info.picture] = crop.picture
             if source_views:
                 source = info.picture.replace(".png", "-source.png")
@@ -147,28 +146,45 @@ def _similarity(head: PrototypeHead, features: FloatArray) -> FloatArray:
 
 
 class _CellNetwork(nn.Module):
-    """A network of isolated cells as it is exported: from N × s × s × 3 cells to one row for each."""
+    """A network of isolated cells as it is exported: from N × s × s × 3 cells to one row for each.
 
-    OUTPUTS = (*ProtoPNet.OUTPUTS, STONE_WEIGHTS)
+    A row may be a cell or a whole tile, so it is compared with the prototypes of both scales. Its similarity
+    is shared among its places, by how like the prototype each is.
+    """
 
     def __init__(self, network: ProtoPNet) -> None:
         super().__init__()
         self.backbone, self.head, self.stone = network.backbone, network.head, network.stone
+        whole = (WHOLE,) if self.head.whole_addon else ()
+        self.OUTPUTS = (*network.OUTPUTS, STONE_WEIGHTS if self.stone else TAKES_CELLS, *whole)
 
     def forward(self, cells: Tensor) -> tuple[Tensor, ...]:
-        features = self.backbone.pooled(cells).flatten(1)
-        z = self.head.embed(features[:, None])
-        first, _, last = (cast("nn.Linear", layer) for layer in self.stone.layers)
-        own, shared = self.stone.standardise(features.repeat(1, 2)).chunk(2, dim=1)
-        own_weight, shared_weight = first.weight.chunk(2, dim=1)
+        head, maps = self.head, self.backbone.pooled(cells)
+        features = maps.mean(dim=(2, 3))
+        rows = torch.cat([features[:, None], maps.flatten(2).transpose(1, 2)], dim=1)
+        z = head.embed(rows.flatten(0, 1).repeat(1, len(head.addons))[:, None])
+        similarity = head.similarity(head.distances(z)).reshape(-1, rows.shape[1], len(head.owners))
+        own, places = similarity[:, :1], similarity[:, 1:]
+        shared = own * places / places.mean(dim=1, keepdim=True)
+        hidden, constant = self._stone(features, self.stone) if self.stone else ([], torch.ones(1))
         return (
-            self.head.similarity(self.head.distances(z))[:, 0],
+            shared.transpose(1, 2).unflatten(2, maps.shape[2:]),
             features,
-            torch.cat([own @ own_weight.T + first.bias, shared @ shared_weight.T], dim=1),
-            z[:, 0],
-            self.head.prototypes.clone(),
-            torch.cat([last.weight[0], last.bias]),
+            *hidden,
+            z.reshape(-1, rows.shape[1], z.shape[2])[:, 0, : head.prototypes.shape[1]],
+            head.prototypes.clone(),
+            constant,
+            *([head.whole.clone()] if head.whole_addon else []),
         )
+
+    @staticmethod
+    def _stone(features: Tensor, stone: StoneHead) -> tuple[list[Tensor], Tensor]:
+        """What `lithoscope.bundle.cells.stone_logits` takes."""
+        first, _, last = (cast("nn.Linear", layer) for layer in stone.layers)
+        own, shared = stone.standardise(features.repeat(1, 2)).chunk(2, dim=1)
+        own_weight, shared_weight = first.weight.chunk(2, dim=1)
+        hidden = torch.cat([own @ own_weight.T + first.bias, shared @ shared_weight.T], dim=1)
+        return [hidden], torch.cat([last.weight[0], last.bias])
 
 
 FAMILY = ProtoPNetFamily()

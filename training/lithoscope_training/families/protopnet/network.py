@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.bundle.manifest import Preprocessing
-from lithoscope.bundle.session import CELLS, PROTOTYPES, Maps
+from lithoscope.bundle.session import CELLS, PROTOTYPES
 from lithoscope_training.core.family import PrototypeNetwork
-from lithoscope_training.core.stone_head import Standardise, StoneHead
+from lithoscope_training.core.stone_head import Standardise
 from lithoscope_training.families.protopnet.recipe import NetworkRecipe, ProtoPNetRecipe
 from lithoscope_training.features.backbone import Backbone
 
@@ -20,7 +20,7 @@ from lithoscope_training.features.backbone import Backbone
 class Output(NamedTuple):
     logits: Tensor  # N × K
     nearest: Tensor  # N × P: squared distance from each prototype to its best cell
-    centres: Tensor  # N × D: each tile's cells, averaged
+    centres: Tensor  # N × D for each scale: each tile's cells, averaged
     maps: Tensor = torch.empty(0)  # N × L × P similarities
     counted: Tensor = torch.empty(0)  # N × L
 
@@ -43,22 +43,31 @@ def _addon(channels: int, recipe: NetworkRecipe) -> nn.Sequential:
 
 
 class PrototypeHead(nn.Module):
-    """Everything after the backbone."""
+    """Everything after the backbone.
+
+    With two scales, a cell's channels are its own and then the whole tile's. Each half has its own add-on and
+    its own prototypes, so a cell's vector has 2D entries.
+    """
 
     owners: Tensor  # P class indices
+    whole: Tensor  # P: whether a prototype is of the whole tile
 
     def __init__(self, channels: int, classes: int, recipe: NetworkRecipe) -> None:
         super().__init__()
         self.epsilon, self.pooled_cells = recipe.epsilon, recipe.pooled_cells
         self.standardise = Standardise(channels)
-        self.addon, self._on_sphere = _addon(channels, recipe), recipe.addon == "normalised"
-        self.register_buffer("owners", torch.arange(classes).repeat_interleave(recipe.prototypes_per_class))
+        self._on_sphere, counts = recipe.addon == "normalised", recipe.counts
+        self.addon = _addon(channels // len(counts), recipe)
+        self.whole_addon = _addon(channels // 2, recipe) if len(counts) > 1 else None
+        whole = torch.arange(sum(counts)).repeat(classes) >= counts[0]
+        self.register_buffer("owners", torch.arange(classes).repeat_interleave(sum(counts)))
+        self.register_buffer("whole", whole, persistent=len(counts) > 1)
         shape = len(self.owners), recipe.dimensions
         self.prototypes = nn.Parameter(
             nn.functional.normalize(torch.randn(shape)) if self._on_sphere else torch.rand(shape)
         )
         self.last = nn.Linear(len(self.owners), classes, bias=recipe.bias)
-        each = recipe.class_weight / recipe.prototypes_per_class if recipe.class_weight else 1.0
+        each = recipe.class_weight / torch.tensor(counts)[whole.long()] if recipe.class_weight else 1.0
         with torch.no_grad():
             self.last.weight.copy_(each * torch.where(self.own(), 1.0, recipe.cross_class_weight))
             if recipe.bias:
@@ -68,28 +77,48 @@ class PrototypeHead(nn.Module):
     def keep(self, indices: Sequence[int]) -> None:
         """Drop every other prototype, with its column of the last layer. An index may repeat."""
         chosen = list(indices)
-        self.owners = self.owners[chosen]
+        self.owners, self.whole = self.owners[chosen], self.whole[chosen]
         self.prototypes = nn.Parameter(self.prototypes[chosen])
         self.last.weight, self.last.in_features = nn.Parameter(self.last.weight[:, chosen]), len(chosen)
+
+    @property
+    def addons(self) -> list[nn.Sequential]:
+        """One for each scale."""
+        return [self.addon] if self.whole_addon is None else [self.addon, self.whole_addon]
+
+    def kinds(self) -> list[list[int]]:
+        """The prototypes of each class and scale, in their order."""
+        keys = 2 * self.owners + self.whole
+        return [(keys == key).nonzero()[:, 0].tolist() for key in keys.unique()]
 
     def own(self) -> Tensor:
         """K × P: whether a prototype belongs to a class."""
         return torch.arange(self.last.out_features, device=self.owners.device)[:, None] == self.owners
 
     def embed(self, features: Tensor) -> Tensor:
-        """N × L × C to cells z, N × L × D."""
-        # Standardising the first layer's weights in place of its many inputs is the same, and far quicker.
-        first, *rest = self.addon
-        weight = cast("Tensor", first.weight) / self.standardise.deviation
-        cells = nn.functional.linear(
-            features, weight, cast("Tensor", first.bias) - weight @ self.standardise.mean
-        )
-        for layer in rest:
-            cells = layer(cells)
-        return cells
+        """N × L × C to cells z."""
+        statistics = (part.chunk(len(self.addons)) for part in self.standardise.buffers())
+        inputs, scales = features.chunk(len(self.addons), dim=-1), []
+        for (first, *rest), part, mean, deviation in zip(self.addons, inputs, *statistics, strict=True):
+            # Standardising the layer's weights in place of its many inputs is the same, and far quicker.
+            weight = cast("Tensor", first.weight) / deviation
+            part = part[:, :1] if scales else part  # the whole tile's are alike in all its cells
+            cells = nn.functional.linear(part, weight, cast("Tensor", first.bias) - weight @ mean)
+            for layer in rest:
+                cells = layer(cells)
+            scales.append(cells.expand(-1, features.shape[1], -1))
+        return torch.cat(scales, dim=-1)
+
+    def at_own_scale(self, z: Tensor) -> Tensor:
+        """P × D, from one cell for each prototype."""
+        return z if self.whole_addon is None else torch.where(self.whole[:, None], *z.chunk(2, dim=-1)[::-1])
 
     def distances(self, z: Tensor) -> Tensor:
         """d = ‖z − p‖², N × L × P."""
+        scales = [self._distances(part) for part in z.chunk(len(self.addons), dim=-1)]
+        return scales[0] if len(scales) == 1 else torch.where(self.whole, scales[1], scales[0])
+
+    def _distances(self, z: Tensor) -> Tensor:
         p = nn.functional.normalize(self.prototypes) if self._on_sphere else self.prototypes
         if not self.training:  # the quick form below cancels badly near 0, where similarity is steepest
             return (z[:, :, None] - p).square().sum(dim=-1)
@@ -122,29 +151,31 @@ class PrototypeHead(nn.Module):
         )
 
 
+def backbone_of(
+    recipe: ProtoPNetRecipe, preprocessing: Preprocessing, *, pretrained: bool = True
+) -> Backbone:
+    isolated, whole = recipe.network.isolated_cells, recipe.two_scales
+    return Backbone(recipe.backbone, preprocessing, pretrained=pretrained, isolated=isolated, whole=whole)
+
+
 class ProtoPNet(PrototypeNetwork):
     """Calling it gives what a served `Network` gives: see `lithoscope.bundle.session`."""
 
-    OUTPUTS = (*Maps._fields, CELLS, PROTOTYPES)
+    MORE_OUTPUTS = (CELLS, PROTOTYPES)
 
     def __init__(
         self, recipe: ProtoPNetRecipe, preprocessing: Preprocessing, classes: int, *, pretrained: bool
     ) -> None:
         super().__init__()
         self.grid = preprocessing.grid
-        isolated = recipe.network.isolated_cells
-        self.backbone = Backbone(recipe.backbone, preprocessing, pretrained=pretrained, isolated=isolated)
+        self.backbone = backbone_of(recipe, preprocessing, pretrained=pretrained)
         self.head = PrototypeHead(self.backbone.channels, classes, recipe.network)
-        self.stone = StoneHead(self.backbone.channels * (2 if isolated else 1))
         self.refits = nn.ModuleList()  # more heads, which only calibration runs
 
     @property
     def heads(self) -> list[PrototypeHead]:
         """The one that serves, and then the refitted ones."""
         return [self.head, *cast("Iterable[PrototypeHead]", self.refits)]
-
-    def cell_features(self, pixels: Tensor) -> Tensor:
-        return self._in_context(self.backbone(pixels))
 
     def _in_context(self, features: Tensor) -> Tensor:
         """An isolated cell may not show whether it is stone, so it gets its neighbourhood's mean as well."""
@@ -162,7 +193,7 @@ class ProtoPNet(PrototypeNetwork):
         return (
             similarity.transpose(1, 2).unflatten(2, grid),
             features.transpose(1, 2).unflatten(2, grid),
-            self.stone(self._in_context(features)).unflatten(1, grid),
+            *([self.stone(self._in_context(features)).unflatten(1, grid)] if self.stone else []),
             z.transpose(1, 2).unflatten(2, grid),
             self.head.prototypes.clone(),
         )

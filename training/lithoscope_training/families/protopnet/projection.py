@@ -60,17 +60,17 @@ def project(
     """With distinct sources, two prototypes share an image or a specimen only if their class has no other."""
     penalty = _reference_penalty(head, source, tiles) if recipe.clean_references else None
     _, distances, cells = score_cached(head, source, tiles.train, penalty=penalty)
-    owners = head.owners.cpu().numpy()
+    owners, kinds = head.owners.cpu().numpy(), (2 * head.owners + head.whole).cpu().numpy()
     distances[tiles.labels[tiles.train, None] != owners] = np.inf
 
     samples = [tiles.sources[index][0] for index in tiles.train]
     images, specimens = np.array([s.digest for s in samples]), np.array([s.specimen for s in samples])
     chosen = (
-        _choose(distances, owners, images, specimens) if recipe.distinct_sources else distances.argmin(axis=0)
+        _choose(distances, kinds, images, specimens) if recipe.distinct_sources else distances.argmin(axis=0)
     )
     chosen_cells = cells[chosen, np.arange(len(owners))]
     z = head.embed(source.exact(tiles.train[chosen]))
-    head.prototypes.copy_(z[torch.arange(len(owners)), torch.from_numpy(chosen_cells)])
+    head.prototypes.copy_(head.at_own_scale(z[torch.arange(len(owners)), torch.from_numpy(chosen_cells)]))
     origins = [
         Origin(digest=images[tile], patch=tiles.sources[tiles.train[tile]][1], cell=cell, number=0)
         for tile, cell in zip(chosen, chosen_cells, strict=True)
@@ -87,16 +87,18 @@ def _reference_penalty(head: PrototypeHead, source: FeatureSource, tiles: TileSe
     counted = tiles.cells[tiles.train].reshape(len(tiles.train), -1)
     colours /= np.sqrt(colours[tiles.train][counted].var(axis=0).sum() + 1)
     _, distances, cells = score_cached(head, source, tiles.train)
+    whole = head.whole.cpu().numpy()
     own = tiles.labels[tiles.train, None] == head.owners.cpu().numpy()
     # A tile speaks for the prototype of its class that matches it best, and faintly for the others.
     weights = 1e-3 * own
-    weights[np.arange(len(own)), np.where(own, distances, np.inf).argmin(axis=1)] = 1
+    weights[np.arange(len(own)), np.where(own & ~whole, distances, np.inf).argmin(axis=1)] = 1
     usual = np.einsum("np,npc->pc", weights / weights.sum(axis=0), colours[tiles.train[:, None], cells])
 
     def penalty(indices: FloatArray) -> FloatArray:
         unclean = ~tiles.clean[indices].reshape(len(indices), -1, 1)
         gaps = np.square(colours[indices, :, None] - usual).sum(axis=-1)
-        return np.asarray(_LAST_RESORT * unclean + _COLOUR_WEIGHT * gaps)
+        unclean = np.where(whole, ~tiles.intact[indices, None, None], unclean)
+        return np.asarray(_LAST_RESORT * unclean + _COLOUR_WEIGHT * gaps * ~whole)
 
     return penalty
 
@@ -110,12 +112,12 @@ def numbered(origins: list[Origin], owners: list[int]) -> list[Origin]:
 
 
 def _choose(
-    distances: FloatArray, owners: FloatArray, images: FloatArray, specimens: FloatArray
+    distances: FloatArray, kinds: FloatArray, images: FloatArray, specimens: FloatArray
 ) -> FloatArray:
     """A tile for each prototype. The prototype that lies nearest to a tile chooses first."""
-    chosen = np.full(len(owners), -1)
+    chosen = np.full(len(kinds), -1)
     for p in np.argsort(distances.min(axis=0), kind="stable"):
-        taken = chosen[(owners == owners[p]) & (chosen >= 0)]
+        taken = chosen[(kinds == kinds[p]) & (chosen >= 0)]
         own = np.isfinite(distances[:, p])
         free = own & ~np.isin(images, images[taken])
         fresh, clean = ~np.isin(specimens, specimens[taken]), distances[:, p] < _LAST_RESORT
@@ -134,16 +136,17 @@ def drop_redundant(
 ) -> list[Origin]:
     """A prototype goes if it nearly copies another, shares a sibling's specimen, or is seldom the best match.
 
-    Gives the origins of the prototypes that stay. `counts` fixes how many those are for each class.
+    Gives the origins of the prototypes that stay. `counts` fixes how many those are for each of
+    `head.kinds()`.
     """
     scores, labels = score_cached(head, source, tiles.train)[0].cpu(), tiles.labels[tiles.train]
     alike = _correlate_maps(head, source, tiles)
     kept: list[int] = []
     specimen_of = {sample.digest: sample.specimen for sample, _ in tiles.sources}
     specimens = np.array([specimen_of[origin.digest] for origin in origins])
-    for k, own in enumerate(head.own().cpu()):
-        members, others = own.nonzero()[:, 0].tolist(), kept + (head.owners > k).nonzero()[:, 0].tolist()
-        while len(members) > (counts[k] if counts else 1):
+    for kind, members in enumerate(head.kinds()):
+        k, others = int(head.owners[members[0]]), [*kept, *range(members[-1] + 1, len(origins))]
+        while len(members) > (counts[kind] if counts else 1):
             rows = alike[members][:, members + others]
             least, redundant = least_needed(scores[labels == k][:, members], rows, specimens[members])
             if not (redundant or counts):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from lithoscope_training.config.recipes import (
     AugmentationRecipe,
     BackboneRecipe,
+    Base,
     BaseRecipe,
     Count,
     ExportRecipe,
@@ -20,11 +21,15 @@ from lithoscope_training.config.recipes import (
 
 class NetworkRecipe(Section):
     input_size: Annotated[int, Field(ge=32)] = 224
-    cell_size: Literal[4, 8, 16, 32] = 32
+    cell_size: Annotated[int, Field(ge=4)] = 32
     isolated_cells: bool = False
     addon: Annotated[Literal["sigmoid", "normalised"], Name] = "sigmoid"
     dimensions: Positive = 128
     prototypes_per_class: Positive = 3
+    whole_prototypes: Count = 0
+    start: Annotated[Literal["random", "regression"], Name] = "random"
+    regression_penalty: Annotated[float, Field(gt=0)] = 0.03
+    appearance_weight: Rate = 0.5
     pooled_cells: Positive = 1
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.01
     class_weight: Annotated[float, Field(gt=0)] | None = None
@@ -34,6 +39,12 @@ class NetworkRecipe(Section):
     distinct_sources: bool = True
     clean_references: bool = False
     drop_redundant: bool = False
+
+    @property
+    def counts(self) -> list[int]:
+        """A class's prototypes at each scale. Only isolated cells need the whole tile beside them."""
+        whole = [self.whole_prototypes] if self.whole_prototypes and self.isolated_cells else []
+        return [self.prototypes_per_class, *whole]
 
 
 class LossRecipe(Section):
@@ -48,6 +59,7 @@ class LossRecipe(Section):
     margin_weight: Rate = 1.0
     correlation_weight: Rate = 0.0
     local_weight: Rate = 0.0
+    equal_specimens: bool = False
 
 
 class ScheduleRecipe(Section):
@@ -71,7 +83,7 @@ class ScheduleRecipe(Section):
 
 class ProtoPNetRecipe(BaseRecipe):
     family: Literal["protopnet"] = "protopnet"
-    base: Annotated[Literal["fast", "paper"], Name] = "paper"
+    base: Base = "paper"
     backbone: BackboneRecipe = BackboneRecipe()
     network: NetworkRecipe = NetworkRecipe()
     loss: LossRecipe = LossRecipe()
@@ -89,9 +101,13 @@ class ProtoPNetRecipe(BaseRecipe):
         return self.network.input_size // self.cell_size
 
     @property
+    def two_scales(self) -> bool:
+        return len(self.network.counts) > 1
+
+    @property
     def least_images(self) -> int:
         """One for each prototype, unless a class may keep fewer."""
-        most = self.network.prototypes_per_class
+        most = max(self.network.counts)
         return min(most, NetworkRecipe().prototypes_per_class) if self.network.drop_redundant else most
 
     @property

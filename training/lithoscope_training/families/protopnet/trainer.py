@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
 from lithoscope.image.arrays import FloatArray
 from lithoscope.io.terminal import console, track
@@ -20,9 +20,11 @@ from lithoscope_training.families.protopnet.losses import Objective
 from lithoscope_training.families.protopnet.network import ProtoPNet
 from lithoscope_training.families.protopnet.projection import drop_redundant, project, score_cached
 from lithoscope_training.families.protopnet.recipe import ProtoPNetRecipe
+from lithoscope_training.families.protopnet.start import start_head
 from lithoscope_training.features.source import PLAIN, FeatureSource
 
 _STATISTICS_TILES = 256
+Fetch = Callable[[FloatArray, FloatArray, Generator], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,14 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
         self._labels = torch.from_numpy(tiles.labels).to(job.device)
         weights = 1 / torch.bincount(self._labels[tiles.train])
         self._objective = Objective(head, recipe.loss, weights, masked=tiles.preprocessing.finds_stone)
+        self._weights = torch.from_numpy(tiles.weights(by_specimen=recipe.loss.equal_specimens)).to(weights)
         self._rates = schedule.backbone_rate, schedule.addon_rate, schedule.prototype_rate
-        self._counts: list[int] | None = None  # how many prototypes each class must keep
+        self._counts: list[int] | None = None  # how many prototypes of each kind must stay
         # view × training tile × prototype, kept while only the last layer changes
         self._scores: Tensor | None = None
         groups: list[dict[str, Any]] = [
             {"params": network.backbone.parameters(), "weight_decay": schedule.weight_decay},
-            {"params": head.addon.parameters(), "weight_decay": schedule.weight_decay},
+            {"params": nn.ModuleList(head.addons).parameters(), "weight_decay": schedule.weight_decay},
             {"params": [head.prototypes]},
         ]
         last_layer = torch.optim.Adam(head.last.parameters(), schedule.last_layer_rate)
@@ -87,7 +90,10 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
             "last layer": self._train_last_layer,
             "selection": self._select,
         }
-        if not state.steps_done and self._recipe.network.standardise:
+        network = self._recipe.network
+        if not state.steps_done and network.start == "regression" and network.addon == "normalised":
+            start_head(self._network.head, self._source, self._tiles, self._weights, network)
+        elif not state.steps_done and network.standardise:
             features, counted = self._source.cached(
                 self._processes.shard(self._tiles.train)[:_STATISTICS_TILES]
             )
@@ -117,9 +123,20 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
         for indices in track(self._shuffled(rng, self._processes), str(step).capitalize()):
             features, counted = fetch(indices, source.draw_views(len(indices), rng), rng)
             output = network.head(*self._drop_out(features, counted, rng))
-            losses.append(self.descend(self._objective.terms(output, self._labels[indices]), optimiser, step))
+            terms = self._objective.terms(output, self._labels[indices], self._weights[indices])
+            losses.append(self.descend(terms | self._mixed_terms(fetch, rng), optimiser, step))
         network.eval()
         return f"loss {np.mean(losses):.3f}"
+
+    def _mixed_terms(self, fetch: Fetch, rng: Generator) -> dict[str, Tensor]:
+        """On half a batch of the mixed stones' tiles."""
+        mixed = self._processes.shard(self._tiles.mixed)
+        if not (len(mixed) and self._recipe.loss.local_weight):
+            return {}
+        indices = rng.choice(mixed, ceil(self._recipe.schedule.batch_size / 2 / self._processes.world_size))
+        output = self._network.head(*self._drop_out(*fetch(indices, np.full(len(indices), PLAIN), rng), rng))
+        allowed = torch.from_numpy(self._tiles.types[indices]).to(self._device)
+        return {"mixed": self._objective.mixed_term(output, allowed)}
 
     def _drop_out(self, features: Tensor, counted: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
         """Hide some channels from a batch, and some cells of each tile, though never all of them."""
@@ -155,7 +172,7 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
         for indices in self._shuffled(rng, SINGLE_PROCESS):  # too little work to divide
             views = self._source.draw_views(len(indices), rng).clip(min=PLAIN)
             logits = self._network.head.last(self._scores[views, np.searchsorted(self._tiles.train, indices)])
-            terms = self._objective.last_layer_terms(logits, self._labels[indices])
+            terms = self._objective.last_layer_terms(logits, self._labels[indices], self._weights[indices])
             losses.append(self.descend(terms, self._optimisers["last_layer"], step))
         return f"loss {np.mean(losses):.3f}"
 
@@ -200,14 +217,19 @@ class RefitTrainer(ProtoPNetTrainer):
     """Trains a head on a part of the tiles, and saves nothing.
 
     It takes as many steps as the run on all the tiles did, so that its logits grow as large, and keeps as
-    many prototypes of each class: `counts`.
+    many prototypes of each class and scale: `counts`.
     """
 
     def __init__(
-        self, network: ProtoPNet, job: TrainingJob, source: FeatureSource, counts: list[int]
+        self,
+        network: ProtoPNet,
+        job: TrainingJob,
+        source: FeatureSource,
+        counts: list[int] | None,
+        epoch_tiles: int,
     ) -> None:
         super().__init__(network, job, source)
-        self._epoch_tiles, self._counts = len(job.tiles.labels), counts
+        self._epoch_tiles, self._counts = epoch_tiles, counts
 
     def _end_step(self, steps_done: int, report: str) -> None:
         pass
