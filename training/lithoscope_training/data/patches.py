@@ -28,7 +28,6 @@ _MOST_PATCHES = 32  # of one frame
 _CLEAN = 0.97  # the share of a cell that is stone
 _RIM = np.ones((7, 7), np.uint8)
 _FOREIGN_SPREAD, _FOREIGN_GAP = 5.0, (20, 15, 15)  # in median absolute deviations, and at least in CIELAB
-_FOREIGN_SHARE = 0.002  # of a picture may be foreign
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def cut_image(sample: Sample, preprocessing: Preprocessing, recipe: DataRecipe) 
             coverage(inside, preprocessing.grid) if mask is None else stone_shares(mask, box, preprocessing)
         )
         counted = cells if mask is None else shares >= min(0.5, shares.max())
-        patches.append(Patch(box, pixels, inside, counted, counted & _clean_cells(shares), True, 0))
+        patches.append(Patch(box, pixels, inside, counted, counted & _clean_cells(shares), 0 * shares))
     return CutImage(frame, view, patches, lambda box, size: view.cut(frame, box, size)[0])
 
 
@@ -113,10 +112,9 @@ def _cut_stone(frame: Pixels, mask: Mask, preprocessing: Preprocessing) -> CutIm
     rim = cv2.dilate(tile.inside.view(np.uint8), _RIM) > 0
     in_view = not (rim & ~polygon_mask(layout.view.outline, tile.box, len(rim))).any()
     foreign = coverage(_foreign(tile.pixels, tile.inside), grid)
-    clean = tile.cells & _clean_cells(coverage(tile.inside, grid)) & (foreign <= _FOREIGN_SHARE)
-    intact = in_view and bool(foreign.mean() <= _FOREIGN_SHARE)
+    clean = tile.cells & _clean_cells(coverage(tile.inside, grid))
     sharpness = measure_quality(tile.pixels, tile.inside, tile.inside).sharpness
-    patch = Patch(tile.box, tile.pixels, tile.inside, tile.cells, clean, intact, sharpness)
+    patch = Patch(tile.box, tile.pixels, tile.inside, tile.cells, clean, foreign, sharpness, in_view)
     return CutImage(frame, layout.view, [patch], layout.cut)
 
 

@@ -14,11 +14,12 @@ from lithoscope.image.geometry import spread
 from lithoscope.io.terminal import track
 from lithoscope_training.config.recipes import DataRecipe
 from lithoscope_training.data.dataset import Dataset
-from lithoscope_training.data.patches import cut_image
+from lithoscope_training.data.patches import Patch, cut_image
 from lithoscope_training.data.samples import TRAIN, VAL, Sample
 from lithoscope_training.data.store import RowFile
 
 _LEAST_SHARE = 0.1  # of a stone: less of a type fills no region
+_CLEANEST = 0.3  # the share of a class's pictures that may be references, if all show something foreign
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class TileSet:
 
     pixels: RowFile
     cells: Mask  # N × g × g
-    clean: Mask  # likewise: see `Patch`
-    intact: Mask  # N: likewise
+    clean: Mask  # likewise: those that are fit to be a reference
+    intact: Mask  # N: whether the whole tile is
     colours: FloatArray  # N × g × g × 3: each cell's mean, in CIELAB
     labels: FloatArray  # N class indices, of the main component
     types: Mask  # N × K: the classes that a tile may show
@@ -56,31 +57,31 @@ class TileSet:
         return replace(self, train=train, mixed=mixed, labels=labels, types=types)
 
 
-def _types(sample: Sample) -> set[str]:
-    """Those of a mixed stone that it may show."""
-    return {label for label, share in sample.shares if share >= _LEAST_SHARE}
+def _types(sample: Sample, labels: list[str]) -> list[str]:
+    """Those that it may show, the main one first."""
+    return (
+        [sample.label]
+        if sample.label in labels
+        else [k for k, share in sample.shares if share >= _LEAST_SHARE]
+    )
 
 
 def cut_tiles(dataset: Dataset, preprocessing: Preprocessing, recipe: DataRecipe, cache: Path) -> TileSet:
-    size = preprocessing.input_size
+    size, names = preprocessing.input_size, dataset.labels
     sources: list[tuple[Sample, int]] = []
-    cells, clean, intact, sharpness, colours, moments = [], [], [], [], [], []
-    pure = dataset.split(TRAIN) + dataset.split(VAL)
+    patches, colours, moments = [], [], []
     # A stone with a type that is not taught could show anything.
-    mixed = [s for s in dataset.mixed if s.split == TRAIN and s.mask and _types(s) <= set(dataset.labels)]
-    mixed = mixed if preprocessing.finds_stone else []
+    mixed = [s for s in dataset.mixed if s.split == TRAIN and s.mask and set(_types(s, names)) <= set(names)]
+    samples = dataset.split(TRAIN) + dataset.split(VAL) + (mixed if preprocessing.finds_stone else [])
 
     def pixels() -> Iterator[Pixels]:
-        for sample in track(pure + mixed, "Cutting tiles"):
+        for sample in track(samples, "Cutting tiles"):
             for number, patch in enumerate(cut_image(sample, preprocessing, recipe).patches):
                 sources.append((sample, number))
-                cells.append(patch.cells)
-                clean.append(patch.clean)
-                intact.append(patch.intact)
-                sharpness.append(patch.sharpness)
+                patches.append(replace(patch, pixels=np.empty(0), inside=np.empty(0)))
                 means = cv2.resize(patch.pixels, patch.cells.shape, interpolation=cv2.INTER_AREA)
                 colours.append(cv2.cvtColor(means.astype(np.float32) / 255, cv2.COLOR_RGB2Lab))
-                if sample.split == TRAIN and sample.label in dataset.labels:
+                if sample.split == TRAIN and sample.label in names:
                     values = patch.pixels[::2, ::2][spread(patch.cells, size // 2)] / 255
                     moments.append((values.mean(axis=0), (values**2).mean(axis=0)))
                 yield patch.pixels
@@ -89,32 +90,41 @@ def cut_tiles(dataset: Dataset, preprocessing: Preprocessing, recipe: DataRecipe
     store.write(pixels())
     mean, square = np.mean(moments, axis=0)
     deviation = np.sqrt((square - mean**2).clip(1e-4))
-    is_pure = np.array([sample.label in dataset.labels for sample, _ in sources])
-    labels = np.array(
-        [
-            dataset.labels.index(s.label if own else s.main)
-            for (s, _), own in zip(sources, is_pure, strict=True)
-        ]
-    )
-    types = [
-        [label in ({s.label} if own else _types(s)) for label in dataset.labels]
-        for (s, _), own in zip(sources, is_pure, strict=True)
-    ]
-    usual = np.array([np.median(np.array(sharpness)[labels == k]) for k in range(len(dataset.labels))])
-    sharp = np.array(sharpness) >= usual[labels]  # only the sharper half of a class gives references
+    types = [_types(sample, names) for sample, _ in sources]
+    labels, pure = np.array([names.index(own[0]) for own in types]), sum(s.label in names for s, _ in sources)
+    clean, intact = _fit_for_reference(patches, labels)
     return TileSet(
         pixels=store,
-        cells=np.stack(cells),
-        clean=np.stack(clean) & sharp[:, None, None],
-        intact=np.array(intact) & sharp,
+        cells=np.stack([patch.cells for patch in patches]),
+        clean=clean,
+        intact=intact,
         colours=np.stack(colours),
         labels=labels,
-        types=np.array(types),
+        types=np.array([np.isin(names, own) for own in types]),
         sources=sources,
         train=np.arange(len(moments)),
-        val=np.arange(len(moments), is_pure.sum()),
-        mixed=np.flatnonzero(~is_pure),
+        val=np.arange(len(moments), pure),
+        mixed=np.arange(pure, len(sources)),
         preprocessing=preprocessing.model_copy(
             update={"mean": tuple(mean.tolist()), "deviation": tuple(deviation.tolist())}
         ),
     )
+
+
+def _fit_for_reference(patches: list[Patch], labels: FloatArray) -> tuple[Mask, Mask]:
+    """Cells and whole tiles: in the sharper half of their class, and among those with least that is foreign."""
+    clean, foreign = (
+        np.stack([patch.clean for patch in patches]),
+        np.stack([patch.foreign for patch in patches]),
+    )
+    intact, sharpness = (
+        np.array([patch.in_view for patch in patches]),
+        np.array([patch.sharpness for patch in patches]),
+    )
+    for own in (labels == k for k in np.unique(labels)):
+        sharp = own & (sharpness >= np.median(sharpness[own]))
+        for fit, shares in ((clean, foreign), (intact, foreign.mean(axis=(1, 2)))):
+            fit[own & ~sharp] = False
+            if fit[own].any():
+                fit[own] &= shares[own] <= np.quantile(shares[own][fit[own]], _CLEANEST)
+    return clean, intact
