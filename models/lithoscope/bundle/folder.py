@@ -213,8 +213,12 @@ def _parse(folder: Path, content: Any) -> Manifest:
 
 
 def _identify(content: dict[str, Any]) -> str:
-    """A hash of the manifest as stored, and so of every file that it lists."""
-    return hashlib.sha256(json.dumps({**content, "id": ""}, sort_keys=True).encode()).hexdigest()[:12]
+    """A hash of the manifest as stored, and so of every file that it lists.
+
+    It leaves out the time of export, so that the same training gives the same id.
+    """
+    lasting = {name: value for name, value in content.items() if name != "created"} | {"id": ""}
+    return hashlib.sha256(json.dumps(lasting, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _damaged(folder: Path, cause: str) -> BundleError:
