@@ -43,12 +43,13 @@ from pydantic import BaseModel
 
 from lithoscope.errors import LithoscopeError
 from lithoscope.io.atomic import sync_folder
-from lithoscope.io.terminal import warn
+from lithoscope.io.terminal import console, warn
 
 FORMAT = 1
+NOTED_DIGITS = 16  # of a hash that a person notes
 _START = b'{"log":'
 _END, _END_BYTES = re.compile(rb',"hash":"([0-9a-f]{64})"\}'), 75
-_AFTER_RECORD = b',"answered_at":'
+_AFTER_RECORD = b',"answered_at":"'
 _CHANGED = "was changed, or was not written by Lithoscope"
 _UNCHAINED = "does not follow the line before: a line was removed, inserted or moved there"
 
@@ -155,7 +156,7 @@ class StudyLog:
                 return None
             links = {
                 "previous": self.audit.head,
-                "supersedes": earlier.hash if earlier else record.supersedes,
+                "supersedes": record.supersedes or (earlier.hash if earlier else None),
             }
             added = {
                 "log": record.model_dump() | links,
@@ -168,7 +169,9 @@ class StudyLog:
             stream.flush()
             os.fsync(stream.fileno())
             self._catch_up(stream)
-            return self.audit.entries[-1]
+            entry = self.audit.entries[-1]
+        console.print(f"Line {entry.number} of the log has the hash {entry.hash[:NOTED_DIGITS]}.")
+        return entry
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:

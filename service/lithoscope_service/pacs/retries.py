@@ -1,10 +1,14 @@
-"""When to try again: a request to the archive, and the work on a study."""
+"""When to try again: a request to the archive, and the work on a study. And how that work is stopped."""
 
 import heapq
 import math
+import os
+import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import TypeVar
 
@@ -94,3 +98,13 @@ class Workers(Backoff):
             with self._changed:
                 self._unfinished.remove(name)
                 self._changed.notify_all()
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Stopping is safe at any point, so it does not wait for the threads that are at work."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt) as stop:
+        os._exit(0 if isinstance(stop, SystemExit) else 128 + signal.SIGINT)
