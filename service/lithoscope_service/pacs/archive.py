@@ -210,13 +210,17 @@ def classify_study(
     decisions = analysis.decide(stored, headers, _unsettled(listing, now, analysis))
     if not decisions and not only_new:
         raise PacsError("The study holds no endoscopic image or video.")
-    for decision in (decision for decision in decisions if not decision.wait):
+    for decision in decisions:
+        if decision.wait:
+            analysis.record_unread(decision)
+            continue
         # A side that has lost its images takes the patient from the other side, or from its last result.
         others = (headers[old.instance.uid] for old in stored if old.patient.id == decision.subject.patient)
         header = analysis.headers.get(decision.subject) or next(chain(analysis.headers.values(), others))
         sent = _store(archive, study, analysis.write(decision, header)) if store else 0
+        classifier.record(outcome := analysis.outcome(decision, header), sent)
         if sent or not only_new or (decision.lacking and not store):
-            analysis.outcome(decision, header).print(sent, as_json=as_json)
+            outcome.print(sent, as_json=as_json)
     if waits := dict.fromkeys(decision.wait for decision in decisions if decision.wait):
         raise PacsError(" ".join([*waits, *list(analysis.faults.values())[:1]]))
     return not analysis.faults

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pydantic import BaseModel
 from pydicom.dataset import Dataset
@@ -15,6 +15,7 @@ from pydicom.dataset import Dataset
 from lithoscope import CaseResult, InputError, Limits
 from lithoscope.case.case import Case, CaseBuilder
 from lithoscope.case.files import ObservedFile
+from lithoscope.io.study_log import Record, StudyLog
 from lithoscope.limits import MEGABYTE
 from lithoscope.media.dicom import patient_of, study_fields
 from lithoscope.media.raster import decoder_errors
@@ -44,6 +45,7 @@ LIMITS = Limits(
 )  # an archive may hold a clip uncompressed, as a still of many frames
 Opener = Callable[[Instance], AbstractContextManager[BinaryIO]]
 _LOST = Failure(code="damaged", message="The file could not be read.")
+_WITHDRAWN: dict[str, Any] = {"code": "withdrawn", "detail": "The images of this side have gone."}
 
 
 class Outcome(BaseModel):
@@ -56,17 +58,20 @@ class Outcome(BaseModel):
     case: CaseResult | None  # None for a withdrawal
     study_fields: dict[str, str | None] = {"accession": None, "date": None}  # only for the JSON line
 
+    def line(self, stored: int) -> dict[str, Any]:
+        """`stored` counts the objects that were sent."""
+        facts = {"side": SIDES.get(self.side), "capture": self.capture.uid, "report": self.report.uid}
+        body = self.case.model_dump(mode="json") if self.case else _WITHDRAWN
+        if self.case:
+            for sighting in body["sightings"]:
+                sighting["instance"] = self.case.frames[sighting["shown"]].file
+        return {"study": self.study, **self.study_fields, **facts, "stored": stored, **body}
+
     def print(self, stored: int, *, as_json: bool) -> None:
-        """One line on standard output. `stored` counts the objects that were sent."""
+        """One line on standard output."""
         case, side = self.case, SIDES.get(self.side)
         if case and as_json:
-            facts = {"side": side, "capture": self.capture.uid, "report": self.report.uid, "stored": stored}
-            body = case.model_dump(mode="json")
-            for sighting in body["sightings"]:
-                sighting["instance"] = case.frames[sighting["shown"]].file
-            line = json.dumps(
-                {"study": self.study, **self.study_fields, **facts, **body}, separators=(",", ":")
-            )
+            line = json.dumps(self.line(stored), separators=(",", ":"))
         else:
             name = ", ".join(filter(None, [log_name(self.study), side]))
             line = f"Study {name}: {in_words(case) if case else 'withdrawn'}; stored {stored} objects."
@@ -78,12 +83,34 @@ class Outcome(BaseModel):
 class StudyClassifier:
     model: ServedModel  # loaded with LIMITS
     codes: dict[str, SiteCode]
+    log: StudyLog | None = None
 
     @property
     def settings(self) -> Settings:
         return Settings(
             self.model.manifest.id, {name: code.model_dump() for name, code in self.codes.items()}
         )
+
+    def logged(self, study: str, side: str) -> str | None:
+        """The UID of the report that the log's last line on this side is of, if it has such a line."""
+        entry = self.log.latest(self.model.manifest.id, f"{study}/{side}") if self.log else None
+        return entry.record.state if entry else None
+
+    def record(self, outcome: Outcome, stored: int) -> None:
+        """Put it into the log, unless it is there. A spool may hold the outcome of an earlier model."""
+        if self.log:
+            model = outcome.case.model if outcome.case else self.model.info
+            record = Record(
+                subject=f"{outcome.study}/{outcome.side}", model=model.id, state=outcome.report.uid
+            )
+            self.log.append(record, outcome.line(stored) | {"model": model.model_dump()})
+
+    def record_unread(self, study: str, side: str, header: Dataset, cause: str) -> None:
+        """A side that cannot be read counts among a study's procedures, but it displaces no answer."""
+        if self.log and self.logged(study, side) is None:
+            origin = {"study": study, **study_fields(header), "side": SIDES.get(side)}
+            line = {"code": "damaged", "detail": cause, **origin, "model": self.model.info.model_dump()}
+            self.log.append(Record(subject=f"{study}/{side}", model=self.model.manifest.id, state=""), line)
 
     def read(
         self,
@@ -152,6 +179,14 @@ class Analysis:
         states = {side: State.of(case.result) for side, case in self.cases.items() if side in self.headers}
         study = Study(self.study, list(self.sources.values()), stored, unsettled, states)
         return decide(upgrade_results(study, self.classifier.settings, headers), self.classifier.settings)
+
+    def record_unread(self, decision: Decision) -> None:
+        """For a side that waits."""
+        if any(
+            source.read == UNREAD for source in by_subject(self.sources.values()).get(decision.subject, [])
+        ):
+            header = self.headers.get(decision.subject, Dataset())
+            self.classifier.record_unread(self.study, decision.subject.side, header, decision.wait)
 
     def outcome(self, decision: Decision, header: Dataset) -> Outcome:
         case, plan = self.cases.get(decision.subject), decision.plan

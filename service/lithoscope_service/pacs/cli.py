@@ -3,8 +3,6 @@
 Exit status: 0 for a delivered result of any status, 1 for a failure, 2 for wrong usage.
 """
 
-import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ from pydantic import ValidationError
 
 from lithoscope.bundle.session import Device
 from lithoscope.errors import UsageError
+from lithoscope.io.study_log import StudyLog
 from lithoscope.io.terminal import console, warn
 from lithoscope.report.codes import read_site_codes
 from lithoscope.result import DEMO_NOTICE
@@ -29,6 +28,7 @@ from lithoscope_service.pacs.dimse.client import DimseArchive, store_file
 from lithoscope_service.pacs.dimse.options import DimseOptions
 from lithoscope_service.pacs.errors import PacsError, describe
 from lithoscope_service.pacs.listener import Listener, receiving
+from lithoscope_service.pacs.retries import until_stopped
 from lithoscope_service.pacs.settings import PacsSettings
 from lithoscope_service.pacs.spool import Spool
 from lithoscope_service.pacs.watcher import Watcher, parse_filters, parse_since
@@ -54,6 +54,8 @@ class Options:
         Store results even if the model is a demo.
     json
         Print each study's result as one line of JSON.
+    log
+        A file to append each answer to, as `lithoscope watch` does. It is patient data.
     """
 
     model: Annotated[Path | None, Parameter(env_var="LITHOSCOPE_MODEL")] = None
@@ -61,6 +63,7 @@ class Options:
     codes: Path | None = None
     allow_demo: bool = False
     json: bool = False
+    log: Path | None = None
 
     def classifier(self, *, storing: bool) -> StudyClassifier:
         model = ServedModel(self.model, self.device, LIMITS)
@@ -68,7 +71,8 @@ class Options:
             if storing and not self.allow_demo:
                 raise UsageError(f"{DEMO_NOTICE} To store its results in an archive, add --allow-demo.")
             warn(DEMO_NOTICE)
-        return StudyClassifier(model, read_site_codes(self.codes, model.manifest.classes))
+        codes = read_site_codes(self.codes, model.manifest.classes)
+        return StudyClassifier(model, codes, StudyLog(self.log) if self.log else None)
 
 
 @Parameter(name="*")
@@ -186,7 +190,7 @@ def watch(
         watcher = Watcher(archive, options.classifier(storing=store), start, filters, store, options.json)
         if once:
             sys.exit(0 if watcher.poll(wait_until_stable=False) else 1)
-        with _until_stopped():
+        with until_stopped():
             console.print(f"Watching for studies since {start}.")
             watcher.run(interval)
 
@@ -221,7 +225,7 @@ def listen(
     link = dimse.link(title, Peer.parse(forward, "--forward"), settings, retries=0)  # the listener retries
     inlet = dimse.port(title, port, settings)
     classifier, folder = options.classifier(storing=True), Spool(spool)
-    with _until_stopped(), folder.opened(), receiving(folder, inlet):
+    with until_stopped(), folder.opened(), receiving(folder, inlet):
         console.print(f"Listening as {title} on {dimse.host}:{port}{', with TLS' if inlet.tls else ''}.")
         Listener(
             folder, classifier, lambda out: store_file(link, out.read_bytes()), quiet, options.json
@@ -234,13 +238,3 @@ def _settings() -> PacsSettings:
     except ValidationError as error:
         fault = error.errors()[0]
         raise UsageError(f"LITHOSCOPE_PACS_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
-
-
-@contextmanager
-def _until_stopped() -> Iterator[None]:
-    """Stopping is safe at any point, so it does not wait for the threads that are at work."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    try:
-        yield
-    except (SystemExit, KeyboardInterrupt) as stop:
-        os._exit(0 if isinstance(stop, SystemExit) else 128 + signal.SIGINT)

@@ -29,6 +29,7 @@ from lithoscope_service.pacs.rule import UNREAD, Source, Stored, Subject, digest
 from lithoscope_service.pacs.spool import Entry, Ledger, Spool
 from lithoscope_service.pacs.upgrade import upgrade_ledger
 
+Version = tuple[int, int, int]
 _TICK = 0.25
 _PAUSE_AFTER_ERROR, _LONGEST_PAUSE = 5.0, 60.0
 
@@ -64,7 +65,7 @@ def spool_file(spool: Spool, file: BinaryIO, name: str) -> None:
 
 class _Arrival(NamedTuple):
     path: Path
-    version: tuple[int, int]
+    version: Version
     content: str
     image: SourceImage
     source: Source
@@ -78,6 +79,7 @@ class Listener:
     quiet: float
     as_json: bool
     _workers: Workers = field(default_factory=lambda: Workers(_LONGEST_PAUSE))
+    _hashes: dict[Path, dict[Version, str]] = field(default_factory=dict)  # of each study's waiting files
 
     def run(self) -> None:
         while True:
@@ -109,6 +111,7 @@ class Listener:
                     with self.spool.moving:  # a corrected copy may have taken its place meanwhile
                         if _version(arrival.path.stat()) == arrival.version:
                             arrival.path.unlink()
+                del self._hashes[study]
                 return self.spool.rest(study, since)
 
     def _deliver(self, study: Path) -> None:
@@ -117,6 +120,7 @@ class Listener:
         ledger = Ledger(**upgrade_ledger(study, self.classifier.settings))
         for prefix, outcome in list(ledger.outbox.items()):
             sent = sum(self._send(study, path) for path in sorted(outbox.glob(f"{prefix}*.dcm")))
+            self.classifier.record(outcome, sent)
             outcome.print(sent, as_json=self.as_json)
             del ledger.outbox[prefix]
             self.spool.save(study, ledger)
@@ -173,6 +177,7 @@ class Listener:
                 continue
             if decision.wait or header is None or not plan.sources:
                 waiting.add(subject)
+                analysis.record_unread(decision)
                 reason = decision.wait or "Some of its images now name another patient."
                 log_error(f"{study.name} waits. {reason} Send the whole study again.")
                 continue
@@ -185,14 +190,14 @@ class Listener:
 
     def _arrivals(self, study: Path) -> dict[str, _Arrival]:
         """An image that lies in the wrong place is moved to the right one."""
-        arrivals = {}
+        arrivals, hashes = {}, self._hashes.pop(study, {})
         for path in sorted(study.glob("images/*.dcm")):
             try:
                 with path.open("rb") as file:
                     image, version = read_source(file, LIMITS), _version(os.fstat(file.fileno()))
                     source = source_of(image)
                     file.seek(0)
-                    content = hashlib.file_digest(file, "sha256").hexdigest()
+                    content = hashes.get(version) or hashlib.file_digest(file, "sha256").hexdigest()
                 image.check_usable()
             except InputError as error:
                 self._set_aside(study, path, error.message)
@@ -204,6 +209,7 @@ class Listener:
                     self.spool.arrived(image)
             if place.is_relative_to(study):
                 arrivals[image.instance.uid] = _Arrival(place, version, content, image, source)
+        self._hashes[study] = {arrival.version: arrival.content for arrival in arrivals.values()}
         return arrivals
 
     def _set_aside(self, study: Path, path: Path, reason: str) -> None:
@@ -211,8 +217,8 @@ class Listener:
         warn(f"A file of {study.name} was set aside: {reason}")
 
 
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_ino, status.st_mtime_ns
+def _version(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _slim(file: ObservedFile) -> ObservedFile:

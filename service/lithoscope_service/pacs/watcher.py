@@ -32,7 +32,7 @@ from lithoscope_service.pacs.archive import (
 from lithoscope_service.pacs.classifier import StudyClassifier, log_name
 from lithoscope_service.pacs.errors import PacsError, QueryRefused, describe, log_error
 from lithoscope_service.pacs.retries import Backoff, Workers
-from lithoscope_service.pacs.rule import PATIENT
+from lithoscope_service.pacs.rule import PATIENT, Decision
 
 _MOST_EMPTY_DAYS = 3  # then the archive is taken to be overloaded, and is left in peace
 _DAY_CUT = (
@@ -269,7 +269,7 @@ class Watcher:
         if changed:
             self._rereads.succeeded(study)
         decisions = preview(listing, self.archive, self.classifier.settings)
-        if not listing.whole or any(decision.lacking or decision.wait for decision in decisions):
+        if not listing.whole or any(self._has_work(study, decision) for decision in decisions):
             if changed and wait_until_stable:  # images may still be arriving
                 return False
             options = {"store": self.store, "as_json": self.as_json, "only_new": True}
@@ -280,3 +280,10 @@ class Watcher:
         self._done[study] = hash(listing)
         self._backlog.discard(study)
         return True
+
+    def _has_work(self, study: str, decision: Decision) -> bool:
+        """A kill may have come between storing a result and logging it."""
+        if self.classifier.log is None:
+            return bool(decision.wait or decision.lacking)
+        unlogged = self.classifier.logged(study, decision.subject.side) != decision.plan.report.uid
+        return bool(decision.wait or unlogged or (decision.lacking and self.store))
