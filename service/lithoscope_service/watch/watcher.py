@@ -5,8 +5,9 @@ import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from io import BufferedReader
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from lithoscope import InputError, LithoscopeError
 from lithoscope.io.study_log import Entry, FileState, Record, StudyLog
@@ -229,7 +230,8 @@ def _key(subject: str, name: str, stamp: str) -> tuple[str, str]:
 def _state_of(path: Path, stamp: str) -> FileState:
     try:
         with opened(path) as stream:
-            return FileState(sha256=hashlib.file_digest(stream, "sha256").hexdigest(), stamp=stamp)
+            content = hashlib.file_digest(cast(BufferedReader, stream), "sha256")
+        return FileState(sha256=content.hexdigest(), stamp=stamp)
     except InputError:
         return FileState(sha256="", stamp=stamp)
 
