@@ -4,13 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
-from pydicom.dataset import Dataset
 
 from lithoscope.bundle.session import Device
 from lithoscope.case.case import classify_case
@@ -22,10 +20,8 @@ from lithoscope.explain.evidence import Detail
 from lithoscope.io.atomic import DISK_FAULTS
 from lithoscope.io.terminal import console, printable, track, warn
 from lithoscope.limits import Limits
-from lithoscope.media.dicom import read_header, study_fields
 from lithoscope.media.folders import natural_order, walk_folder
-from lithoscope.media.formats import is_dicom
-from lithoscope.media.raster import decoder_errors
+from lithoscope.media.procedures import origin_of
 from lithoscope.media.sources import opened, read_frame
 from lithoscope.media.stretch import Time, parse_stretch
 from lithoscope.media.video import is_video
@@ -133,7 +129,7 @@ def classify_paths(
         for path, parts in track(cases.items(), "Classifying"):
             named = {_name(file if together else file.name): file for file in parts}
             row = {"file": str(path), "model": engine.manifest.id, "demo": str(engine.manifest.demo).lower()}
-            origin = {"file": str(path)} | _origin(parts[0])
+            origin = {"file": str(path)} | origin_of(parts[0])
             try:
                 reporter = Reporter(named, wanted, given, codes, Limits(), procedures.get(path, ""))
                 result, draw = _classify(engine, named, together, stretch, in_full=bool(as_json or wanted))
@@ -232,18 +228,6 @@ def _about(path: Path, procedure: str, date: str | None) -> list[str | None]:
     path = _absolute(path)
     name = path.parent.name if procedure in ("", path.name) else procedure.removesuffix(f"/{path.name}")
     return [name, date]
-
-
-def _origin(file: Path) -> dict[str, str | None]:
-    """What `evaluate --answers` needs to find the file's procedure in a laboratory's sheet."""
-    study = study_fields(Dataset())
-    # Classifying reports what is wrong with the file, and opening a pipe could wait for ever.
-    with suppress(LithoscopeError, OSError, MemoryError):
-        if file.is_file():
-            with opened(file) as stream, decoder_errors("DICOM header", Limits()):
-                if is_dicom(stream):
-                    study = study_fields(read_header(stream, Limits()))
-    return {"procedure": _absolute(file).parent.name} | study
 
 
 def _name(file: Path | str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lithoscope.bundle.editing import describe_images, name_prototype
-from lithoscope.bundle.folder import previous_bundles, read_bundle, restore_bundle
+from lithoscope.bundle.folder import find_manifest, previous_bundles, read_bundle, restore_bundle
 from lithoscope.bundle.manifest import Manifest
 from lithoscope.errors import UsageError
 from lithoscope.io.terminal import console, printable
@@ -41,7 +41,7 @@ def name(
 def describe(
     model: Path, text: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None, /
 ) -> None:
-    """Say on the model card what the images are. With only MODEL, print what it says.
+    """Say on the model card what the images are. With only MODEL, print what it says, and when it was made.
 
     Parameters
     ----------
@@ -53,8 +53,11 @@ def describe(
     """
     if text is not None:
         _announce(describe_images(model, text))
-    elif description := read_bundle(model).manifest.description:
-        print(printable(description))
+        return
+    manifest = read_bundle(model).manifest
+    console.print(f"The model is {manifest.id}{_history(manifest)}.")
+    if manifest.description:
+        print(printable(manifest.description))
     else:
         console.print("The model has no description. Give one after its folder, in quotes.")
 
@@ -72,9 +75,19 @@ def restore(model: Path, id: str | None = None, /) -> None:
     if not (kept := previous_bundles(model)):
         raise UsageError(f"No earlier model of {model} is kept.")
     if not (chosen := [path for path in kept if id in (None, path.name, path.name.partition("-")[2])]):
-        raise UsageError(f"No model {id} is kept. There are: {', '.join(path.name for path in kept)}.")
+        listed = (f"{path.name}{_history(find_manifest(path))}" for path in kept)
+        raise UsageError(f"No model {id} is kept. There are: {', '.join(listed)}.")
     _announce(restore_bundle(model, chosen[-1]))
 
 
+def _history(manifest: Manifest | None) -> str:
+    """Empty for a bundle that is damaged, or too old to say."""
+    if not manifest or not manifest.created:
+        return ""
+    return f" (made {manifest.created} by Lithoscope {manifest.software}, from data {manifest.data_state})"
+
+
 def _announce(manifest: Manifest) -> None:
-    console.print(f"The model is now {manifest.id}. A running service uses it after a restart.")
+    console.print(
+        f"The model is now {manifest.id}{_history(manifest)}. A running service uses it after a restart."
+    )

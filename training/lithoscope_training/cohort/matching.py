@@ -1,29 +1,23 @@
 """Give each file of a department's recordings to a procedure of the laboratory's sheet."""
 
-import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from lithoscope.errors import InputError
-from lithoscope.io.dates import MONTH
-from lithoscope.io.spelling import bare, fold
+from lithoscope.io.spelling import fold
 from lithoscope.limits import Limits
 from lithoscope.media.dicom import read_header
 from lithoscope.media.folders import walk_folder
 from lithoscope.media.formats import is_dicom
+from lithoscope.media.procedures import ProcedureFolders
 from lithoscope.media.sources import opened
 from lithoscope_training.cohort.journal import is_cohort
 from lithoscope_training.cohort.problems import Problem
 from lithoscope_training.cohort.records import CohortError
 from lithoscope_training.laboratory import Laboratory, LabStone, MatchError, id_key
 
-_YEAR = r"(19|20)\d\d"
-_PERIOD = re.compile(
-    rf"{_YEAR}([\W_]?(\d\d|q\d)){{0,2}}|(\d\d?[\W_]*|{_YEAR}[\W_]*)?({MONTH})([\W_]*{_YEAR})?"
-)
 _NO_ROW = "No row of the sheet has its procedure or accession number."
 
 
@@ -63,10 +57,7 @@ class Names:
     def __init__(self, root: Path, laboratory: Laboratory, files: list[Path]) -> None:
         self._root, self._laboratory = root, laboratory
         self._match = cache(self._match_name)
-        self._highest: dict[Path, int] = defaultdict(int)  # of the plain numbers among a folder's folders
-        for folder in {folder for path in files for folder in self._folders(path)}:
-            if folder.name.isdecimal():
-                self._highest[folder.parent] = max(self._highest[folder.parent], int(folder.name))
+        self._numbered = ProcedureFolders(root, files, self._match).numbered
 
     def procedure_of(self, path: Path) -> str:
         """By its folders and its DICOM accession number. A loose file goes by its own name."""
@@ -96,26 +87,6 @@ class Names:
         folders = self._numbered(path)
         whole = folders and not any(isinstance(self._match(folder.name), str) for folder in folders)
         return (folders[-1] if whole else path).relative_to(self._root).as_posix()
-
-    def _folders(self, path: Path) -> list[Path]:
-        return [self._root / folder for folder in path.relative_to(self._root).parents[-2::-1]]
-
-    def _numbered(self, path: Path) -> list[Path]:
-        """The folders above a file that may name a procedure: not a year or a month, nor a part of one."""
-        folders: list[Path] = []
-        for folder in self._folders(path):
-            is_part = folders and len(folder.name) <= 2
-            named = re.search(r"\d", folder.name) or self._match(folder.name)
-            if named and not is_part and not self._is_period(folder):
-                folders.append(folder)
-        return folders
-
-    def _is_period(self, folder: Path) -> bool:
-        if not re.fullmatch(r"\d\d?", folder.name):
-            return _PERIOD.fullmatch(bare(folder.name)) is not None
-        most = 12 if re.fullmatch(_YEAR, folder.parent.name) else 31
-        inside = folder != self._root and self._is_period(folder.parent)
-        return inside and self._highest[folder.parent] <= most
 
     def _match_name(self, name: str) -> str | MatchError | None:
         try:

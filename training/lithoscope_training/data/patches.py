@@ -37,10 +37,9 @@ class Patch:
     inside: Mask  # the pixels that show something
     cells: Mask  # those that count: in view, and on the stone if there is a mask
     clean: Mask  # those of them whose picture as a reference would show nothing else
-    intact: (
-        bool  # whether the whole patch's picture would: no debris, glare or fibre, and no part out of view
-    )
-    sharpness: float
+    foreign: FloatArray  # each cell's share of debris, glare or fibre; measured only around a stone
+    sharpness: float = 0  # likewise
+    in_view: bool = True  # whether all of the stone is
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Put a bundle together from a checkpoint and its data."""
 
+from datetime import UTC, datetime
 from functools import reduce
 from pathlib import Path
 
+from lithoscope import __version__
 from lithoscope.bundle.editing import with_edits_of
 from lithoscope.bundle.folder import (
     GRAPH,
@@ -174,4 +176,7 @@ def _initial_manifest(state: RunState, dataset: Dataset, model: ExportedModel, g
         contributors=count_contributors(given, independent=state.recipe.data.independent),
         seen={name: sorted(mark(sample.digest) for sample in dataset.split(name)) for name in (TRAIN, VAL)},
         seen_groups=seen_groups(dataset),
+        created=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        software=__version__,
+        data_state=given.fingerprint(),
     )
