@@ -9,14 +9,17 @@ from PIL import Image
 from lithoscope_training.config.recipes import make_recipe
 
 SIZE = 64
-TOY = {  # `fast`, made small: its loss, rates, weight decay and kinds of augmentation stay
-    "data": {"folds": 0},  # each fold costs as much as the run, so only the tests of cross-fitting have them
+TOY = {  # `fast`, made small: its start, loss, rates and kinds of augmentation stay
+    # Each fold costs as much as the run, so only the tests of cross-fitting have them.
+    "data": {"folds": 0, "patch_cover": 0.4, "patch_overlap": 0.25},
     "backbone": {"stages": [1]},
     "network": {
         "input_size": SIZE,
         "cell_size": 8,
         "pooled_cells": 3,
         "prototypes_per_class": 2,
+        "whole_prototypes": 0,  # cells this small say nothing of a whole picture
+        "class_weight": 6,
         "drop_redundant": False,  # so that tests know which prototypes there are
     },
     "schedule": {
@@ -32,7 +35,8 @@ TARGETS = {"red": (230, 30, 30), "blue": (30, 60, 230)}
 
 
 def toy_recipe(**sections):
-    return make_recipe({name: TOY.get(name, {}) | sections.get(name, {}) for name in {*TOY, *sections}})
+    changed = {name: TOY.get(name, {}) | sections.get(name, {}) for name in {*TOY, *sections}}
+    return make_recipe({"base": "fast"} | changed)
 
 
 def surface(rng, hue, *, grain=6.0, shape=(SIZE, SIZE)):

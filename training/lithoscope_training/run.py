@@ -49,7 +49,7 @@ def train(
     family: str | None = None,
     device: Device = "auto",
 ) -> Manifest | None:
-    """A resumed run keeps its recipe and seed. A new one defaults to the family's `fast`, and 0.
+    """A resumed run keeps its recipe and seed. A new one defaults to the family's default, and 0.
 
     Under `torchrun` only rank 0 exports, and the others return None.
     """
@@ -61,7 +61,7 @@ def train(
         if resume and not last:
             warn(f"There is no checkpoint in {folder}, so the run starts from the beginning.")
         kept = last.state.recipe if last and family in (None, last.state.recipe.family) else None
-        recipe = recipe or kept or load_recipe("fast", family)
+        recipe = recipe or kept or load_recipe(None, family)
         if last and kept and last.state.recipe_is_superseded and recipe != kept:
             warn("The run began under an earlier release, so it goes on with the recipe that it stored.")
             recipe = kept

@@ -154,8 +154,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
 def upgrade(header: dict[str, Any], tensors: dict[str, Tensor]) -> Checkpoint:
     """What is stored, in today's terms. No other code asks which format it has."""
     if header["format"] == 1:
-        recipe = {"family": DEFAULT_FAMILY} | header["recipe"]
-        header = header | {"recipe": recipe, "recipe_is_superseded": True}
+        header = header | {"recipe": {"family": DEFAULT_FAMILY} | header["recipe"]}
+    if header["format"] < 3:
+        header = header | {"recipe_is_superseded": True}
     if not header.get("stone_fitted"):  # before format 3, every network had a stone head
         tensors = {key: value for key, value in tensors.items() if not key.startswith("network.stone.")}
     return Checkpoint(RunState.model_validate_json(json.dumps(header | {"format": FORMAT})), tensors)

@@ -84,13 +84,14 @@ def _inspect(engine: Engine, model: Classifier, still: Sample, *, slow: bool) ->
     result = engine.explain(analysis, descriptors="top" if slow else "none", overlays="none")
     if not result.prototypes:
         return {}
-    leading, rng = result.prototypes[0], np.random.default_rng(int(still.digest, 16))
+    region = min(result.prototypes, key=lambda entry: entry.whole)  # the leading one
+    rng = np.random.default_rng(int(still.digest, 16))
     tiles, outputs = zip(*analysis.used, strict=True)
     bits = engine.network.output(BITS, [tile.pixels for tile in tiles])
     maps = np.hstack([output.similarity[:, output.cells] for output in outputs])
     found = {
         "bits": None if bits is None else float(bits.mean()),
-        "placement": _placement(analysis, leading.box, read_mask(still.mask)) if still.mask else None,
+        "placement": _placement(analysis, region.box, read_mask(still.mask)) if still.mask else None,
         "maps": rng.permutation(maps, axis=1)[:, :_CELLS].copy(),
         "cell": nearest_cell(engine, analysis),
         "features": max(outputs, key=lambda output: output.cells.sum()).features,
@@ -99,8 +100,8 @@ def _inspect(engine: Engine, model: Classifier, still: Sample, *, slow: bool) ->
         leader = result.classes[0]
         own = [entry for entry in result.prototypes if entry.label == leader.label]
         found |= {
-            "masking": masking(engine, analysis, leading, rng),
-            "relevance": _relevance(engine, analysis, leading, rng),
+            "masking": masking(engine, analysis, region, rng),
+            "relevance": _relevance(engine, analysis, region, rng),
             "stability": _stability(model, pixels, result),
             "agreement": (leader.label == still.label, own[0].descriptors.agreement, leader.probability),
             "descriptors": (leader.label, [entry.descriptors.local for entry in own]),
@@ -161,7 +162,7 @@ def _score_drop(engine: Engine, analysis: FrameAnalysis, p: int, box: Box) -> fl
     left, top, right, bottom = edges(box)
     frame[top:bottom, left:right] = np.rint(255 * np.array(preprocessing.mean))
     touched = [
-        (replace(tile, pixels=analysis.layout.view.cut(frame, tile.box, preprocessing.input_size)[0]), output)
+        (replace(tile, pixels=replace(analysis.layout, frame=frame).cut(tile.box, preprocessing.input_size)), output)
         for tile, output in analysis.used
         if intersect(tile.box, box)
     ]
