@@ -35,16 +35,14 @@ def test_labels_follow_the_purity_and_the_number_of_patients(department, capsys)
         department.collect(purity=40)
 
 
-def test_nothing_is_learnt_from_a_patient_whose_stones_are_all_mixed(department):
+def test_the_background_is_learnt_from_a_patient_whose_stones_are_all_mixed_too(department):
     department.add("P-101", "70% COM + 30% COD")
     department.put("P-101/tissue.png")
     department.collect()
     with open_cohort(department.out) as cohort:
         cohort.change({min(cohort.records.frames): {"no_stone": True}})
-    assert (department.table(), department.column("split", "mixed.csv")) == ([], {"P-101": "train"})
-    department.add("P-102", patient="TEST PATIENT 101")
-    department.collect()
-    assert department.column("label")["P-101"] == "no_stone"
+    assert department.column("label") == {"P-101": "no_stone"}
+    assert department.column("composition", "mixed.csv") == {"P-101": "COM 70%+COD 30%"}
 
 
 def test_only_the_key_and_the_problems_name_anyone(department):

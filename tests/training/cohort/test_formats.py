@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -62,4 +63,5 @@ def test_a_cohort_of_format_1_becomes_private_once_and_its_blanks_final(stored):
 
 def test_collect_knows_the_patients_and_files_of_a_cohort_of_format_1(stored):
     collect(STORED / "recordings", STORED / "lab.csv", out=stored)
-    assert read_records(stored) == read_records(STORED / "cohort")
+    assert replace(read_records(stored), replays={}) == read_records(STORED / "cohort")
+    assert [len(replay.times) for replay in read_records(stored).replays.values()] == [4]

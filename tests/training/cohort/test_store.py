@@ -85,7 +85,7 @@ def test_what_cannot_be_opened_is_named(folder):
     journal = folder / "cohort.jsonl"
     good = journal.read_text()
     for bad, message in [
-        (good.replace('"format":2', '"format":3'), "format 3"),
+        (good.replace('"format":3', '"format":4'), "format 4"),
         (good.replace('"picture"', '"x"'), "damaged"),
         (good[:200], "damaged"),
     ]:

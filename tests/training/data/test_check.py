@@ -33,6 +33,8 @@ def test_the_command_prints_one_object_despite_problems_and_needs_no_torch(lab):
         "splits": {"train": 10, "val": 2},
         "masks": 12,
         "stone_free": 0,
+        "mixed": 0,
+        "unlearnt": 0,
         "mask_share": round(lab.disc.mean(), 4),
         "warnings": [],
     }

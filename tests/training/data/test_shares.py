@@ -55,3 +55,23 @@ def test_mixed_is_a_class_in_a_manifest_that_gives_no_composition(lab):
     assert [sample.shares for sample in dataset.mixed] == [(("WW", 0.7), ("WD", 0.3))] * 4
     lab.write(rows(""))
     assert lab.check()[0].labels == ["WW", "WD", "mixed"]
+
+
+def test_free_text_in_the_column_of_compositions_changes_no_label(lab):
+    lab.write(lab.rows("path,label,group,composition", lambda n, row: [*row, "mostly whewellite"]))
+    assert {(sample.main == sample.label, sample.shares) for sample in lab.check()[0].samples} == {(True, ())}
+
+
+def test_other_stone_is_only_judged_where_train_has_too_few(lab):
+    def rows(split):
+        return lab.rows(
+            "path,label,group,split",
+            lambda n, row: [row[0], "other_stone", row[2], split] if n > 3 else [*row, "train"],
+        )
+
+    lab.write(rows("val"))
+    dataset, findings = lab.check()
+    assert (dataset.labels, findings.problems) == (["WW", "WD"], [])
+    assert [(sample.main, sample.split) for sample in dataset.unlearnt] == [("other_stone", "val")] * 4
+    lab.write(rows("train"))
+    assert (lab.check()[0].labels[-1], lab.check()[0].unlearnt) == ("other_stone", [])

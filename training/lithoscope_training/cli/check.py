@@ -29,7 +29,7 @@ _COLUMNS, _SIDE, _GAP, _CAPTION, _TITLE = 8, 176, 8, 38, 40
 _OUTLINE = (0, 255, 120)
 
 
-def check(data: Path, /, *, json: bool = False, out: Path | None = None) -> None:
+def check(data: Path, /, *, json: bool = False, out: Path | None = None, independent: bool = False) -> None:
     """Show what training would find in labelled images. Exits with 1 if they cannot be used.
 
     Parameters
@@ -40,8 +40,10 @@ def check(data: Path, /, *, json: bool = False, out: Path | None = None) -> None
         Print one JSON object, even if there are problems.
     out
         Gets contact-sheet.png: frames with their masks. It holds patient images.
+    independent
+        As for train.
     """
-    dataset, findings = check_dataset(data, DataRecipe(), LEAST_FRAMES, seed=0)
+    dataset, findings = check_dataset(data, DataRecipe(independent=independent), LEAST_FRAMES, seed=0)
     summary = _summarise(dataset, findings)
     if json:
         sys.stdout.write(dumps(summary) + "\n")
@@ -67,6 +69,8 @@ def _summarise(dataset: Dataset, findings: Findings) -> dict[str, Any]:
         "masks": len(masks),
         "mask_share": round(fmean(mask.share for mask in masks), 4) if masks else None,
         "stone_free": len(dataset.stone_free),
+        "mixed": len(dataset.mixed),
+        "unlearnt": len(dataset.unlearnt),
         "warnings": findings.warnings + findings.notes,
         "problems": findings.problems,
     }
@@ -78,6 +82,10 @@ def _print(summary: dict[str, Any], dataset: Dataset) -> None:
         lines.append(f"On average, a mask marks {summary['mask_share']:.1%} of its frame.")
     if summary["stone_free"]:
         lines.append(f"Frames without a stone, which teach the background: {summary['stone_free']}.")
+    if summary["mixed"]:
+        lines.append(f"Frames of mixed stones: {summary['mixed']}.")
+    if summary["unlearnt"]:
+        lines.append(f"Images that are only judged, and not learnt: {summary['unlearnt']}.")
     lines += dataset.describe_splits()
     sys.stdout.write("\n".join(map(printable, lines)) + "\n")
     sys.stdout.flush()

@@ -16,7 +16,7 @@ from lithoscope_training.cohort.collection import collect_into
 from lithoscope_training.cohort.problems import PROBLEMS
 from lithoscope_training.cohort.records import CohortError, Records, purity_share
 from lithoscope_training.cohort.store import open_cohort
-from lithoscope_training.laboratory import MIXED, Columns, read_laboratory
+from lithoscope_training.laboratory import Columns, read_laboratory
 
 
 def collect(
@@ -80,7 +80,7 @@ def _summarise(records: Records) -> None:
     census = Census(records)
     table = Table("Type", "Patients", "In test", "Frames", "Trained as", box=None)
     for kind, count in census.types.items():
-        trained = count.trained_as if count.trained_as not in ("", MIXED) else "-"
+        trained = count.trained_as or "-"
         table.add_row(kind, str(count.patients), str(count.in_test), str(count.frames), trained)
     console.print(table)
     for line in census.lacking():

@@ -9,7 +9,7 @@ from lithoscope_training.cohort.records import Frame, Records
 from lithoscope_training.data.samples import TEST, TRAIN
 from lithoscope_training.laboratory import MIXED
 
-PATIENTS_FOR_OK = 14  # outside `test`; with fewer, calibration cannot bound the error of `ok`
+PATIENTS_FOR_OK = 14  # of a type, outside `test`; with fewer, calibration cannot bound the error of `ok`
 LEAST_FRAMES = 3  # of a class in `train`, or training refuses
 
 
@@ -18,7 +18,7 @@ class TypeCount:
     patients: int
     in_test: int
     frames: int
-    trained_as: str  # itself, `other_stone` or `mixed`; empty if it is left out
+    trained_as: str  # itself, `other_stone` or `mixed`; empty if it is only judged
 
 
 class Census:
@@ -50,19 +50,14 @@ class Census:
             kind: TypeCount(len(found), found.count(TEST), frames[kind], kind if kind in own else pooled)
             for kind, found in sorted(splits.items(), key=lambda item: (-len(item[1]), item[0]))
         }
-        learnt = {key for kind, found in patients.items() if kind != MIXED for key in found}
-        used = [found for kind, found in patients.items() if kind != MIXED and self.types[kind].trained_as]
-        self.training_patients = sum(records.patients[key].split != TEST for key in set().union(*used))
-        # A mixed stone can judge only a model that has learnt nothing from its patient, tissue included.
-        self._unseen = {key for key in patients[MIXED] - learnt if records.patients[key].split != TEST}
 
     def label(self, frame: Frame) -> str:
         """Its label in the manifest, or `mixed`. It is empty for a frame that no table lists."""
         if frame.dropped or not (procedure := self._records.procedure_of(frame)).label:
             return ""
         if frame.no_stone:
-            return "" if procedure.patient in self._unseen else NO_STONE
-        return self.types[self._kinds[frame.label or procedure.label]].trained_as
+            return NO_STONE
+        return self.types[self._kinds[frame.label or procedure.label]].trained_as or OTHER_STONE
 
     def lacking(self, name: Callable[[str], str] = str) -> list[str]:
         """What more patients would bring, in sentences. `name` gives the words for a label."""
@@ -70,14 +65,22 @@ class Census:
         for kind, count in self.types.items():
             if count.trained_as != kind:
                 more = max(1, least - count.patients)
-                meanwhile = f"counts as {name(OTHER_STONE)}" if count.trained_as else "is left out"
+                meanwhile = (
+                    f"counts as {name(OTHER_STONE)}" if count.trained_as else "is left out of training"
+                )
                 lines.append(f"{name(kind)} {meanwhile} until it has {more} more patient{'s' * (more > 1)}.")
         if len({count.trained_as for count in self.types.values()} - {MIXED, ""}) < 2:
             lines.append("Training needs at least two types.")
-        if self.training_patients < PATIENTS_FOR_OK:
+        few = [
+            f"{name(kind)} has {count.patients - count.in_test}"
+            for kind, count in self.types.items()
+            if count.trained_as == kind not in (MIXED, OTHER_STONE)
+            and count.patients - count.in_test < PATIENTS_FOR_OK
+        ]
+        if few:
             lines.append(
-                f"A model needs at least {PATIENTS_FOR_OK} patients outside the test split before it can "
-                f"answer ok. There are {self.training_patients}."
+                f"A model needs about {PATIENTS_FOR_OK} patients of a type outside the test split before it "
+                f"can name that type. {', '.join(few)}."
             )
         return lines
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from lithoscope.engine import Engine
 from lithoscope.image.arrays import Mask, Pixels
-from lithoscope.image.geometry import edges
+from lithoscope.image.geometry import whole
+from lithoscope.image.outline import Outline
 from lithoscope.io.terminal import printable, track, warn
 from lithoscope.observe.text import LEAST_VIEWS, Edges, TextFinder, without_covered
 from lithoscope_training.cohort.inventory import Inventory
@@ -22,8 +22,17 @@ from lithoscope_training.cohort.key import KEY, Key
 from lithoscope_training.cohort.matching import Matched, match_recordings
 from lithoscope_training.cohort.placing import follow_moves, place, take_results
 from lithoscope_training.cohort.problems import Problem, write_problems
-from lithoscope_training.cohort.reading import Reading, Series
-from lithoscope_training.cohort.records import Blank, Changes, Frame, Recording, Records, Settings, fields_of
+from lithoscope_training.cohort.reading import MeasuredFrame, Reading, Samples, Series
+from lithoscope_training.cohort.records import (
+    Blank,
+    Changes,
+    Frame,
+    Recording,
+    Records,
+    Replay,
+    Settings,
+    fields_of,
+)
 from lithoscope_training.cohort.store import Change, Cohort
 from lithoscope_training.data.burned_in import text_of_stills
 from lithoscope_training.laboratory import Laboratory
@@ -114,15 +123,20 @@ class _Intake:
     motionless: int = field(default=0, init=False)  # recordings in which fixed text could not be told
 
     def add(self, procedures: list[Matched]) -> None:
-        recordings = self.cohort.records.recordings.values()
-        known = {source for r in recordings if not (self.thorough and r.unseen) for source in r.sources}
-        batches, sources = [], self.inventory.sources
+        records, batches, sources = self.cohort.records, [], self.inventory.sources
+        videos = {sources[path] for path in self.inventory.videos if path in sources}
+        known = {
+            source
+            for name, recording in records.recordings.items()
+            for source in recording.sources
+            if not (self.thorough and recording.unseen) and (source not in videos or name in records.replays)
+        }
         for found in procedures:
             new = [path for path in found.files if path in sources and sources[path] not in known]
             # Long videos come first, since what they show of the text serves the rest too.
-            videos = sorted(self.inventory.videos.intersection(new), key=lambda p: (-p.stat().st_size, p))
+            filmed = sorted(self.inventory.videos.intersection(new), key=lambda p: (-p.stat().st_size, p))
             stills = [path for path in new if path not in self.inventory.videos]
-            batches += [(found, files) for files in (*([video] for video in videos), stills) if files]
+            batches += [(found, files) for files in (*([video] for video in filmed), stills) if files]
         for found, files in track(batches, "Reading recordings"):
             self._add_files(found, files)
 
@@ -138,11 +152,11 @@ class _Intake:
             sources = sorted(self.inventory.sources[path] for path in series.files)
             fault = reading.faults.get(files[0], "") if len(files) == 1 else ""
             recording = Recording(procedure, f"{width}x{height}", width, height, sources, fault)
-            self._store(recording, series, changes)
+            self._store(recording, series, reading.samples, changes)
         if changes:
             self.cohort.commit({**place(self.cohort.records, self.key, found.stones), **changes})
 
-    def _store(self, recording: Recording, series: Series, changes: Changes) -> None:
+    def _store(self, recording: Recording, series: Series, samples: Samples, changes: Changes) -> None:
         """Write the new frames, and add to `changes` what makes them part of the cohort."""
         records = self.cohort.records
         name = self.key.pseudonym("recording", " ".join([recording.device, *recording.sources]).encode())
@@ -156,13 +170,42 @@ class _Intake:
             return
         boxes = without_covered(self._text(recording, series))
         drawn = [blank.edges for blank in records.blanks.values() if blank.scope in (name, recording.device)]
+        old = records.recordings.get(name)
+        if old and not (self.thorough and old.unseen):  # it lacks only its replay
+            if old.procedure == recording.procedure:
+                self._store_pictures(name, {}, series, samples, boxes + drawn, changes)
+            return
         new = {key: frame for key, frame in chosen.items() if key not in records.frames}
-        for key, pixels in zip(new, series.cleaned(list(new.values()), boxes + drawn), strict=True):
-            picture = self.cohort.store_picture(key, pixels)
-            changes["frames"][key] = fields_of(Frame(name, round(new[key].seconds, 2), picture))
+        self._store_pictures(name, new, series, samples, boxes + drawn, changes)
         for number, box in enumerate(boxes):
             changes["blanks"][f"{name}-{number}"] = fields_of(Blank(name, box, automatic=True))
         changes["recordings"][name] = fields_of(recording)
+
+    def _store_pictures(
+        self,
+        name: str,
+        new: dict[str, MeasuredFrame],
+        series: Series,
+        samples: Samples,
+        boxes: list[Edges],
+        changes: Changes,
+    ) -> None:
+        """Of a recording's `new` frames and of its replay, which shares the pictures of those that it has."""
+        timed, wanted, keys = samples.timed(), dict(new), []
+        for frame, _ in timed:
+            keys.append("")
+            if frame and frame.shape == series.brightest.shape[:2]:
+                keys[-1] = self.key.pseudonym("frame", frame.digest)
+                wanted.setdefault(keys[-1], frame)
+        cleaned = zip(wanted, series.cleaned(list(wanted.values()), boxes), strict=True)
+        pictures = {key: self.cohort.store_picture(key, pixels) for key, pixels in cleaned}
+        for key, frame in new.items():
+            changes["frames"][key] = fields_of(Frame(name, round(frame.seconds, 2), pictures[key]))
+        if timed:
+            times = np.round([[one.time or 0, one.start or 0, one.end or 0, one.held] for _, one in timed], 6)
+            changes["replays"][name] = fields_of(
+                Replay([pictures.get(key, "") for key in keys], times.tolist())
+            )
 
     def _text(self, recording: Recording, series: Series) -> list[Edges]:
         """A few pictures tell little, so they also lose what their device and their procedure show."""
@@ -199,16 +242,7 @@ def _recurring(recordings: list[list[Edges]]) -> list[Edges]:
 
 def _stone_in(engine: Engine, frame: Pixels) -> Mask:
     """Empty where the model finds none. A stone of a type that it does not know counts too."""
-    analysis = engine.analyse(frame, kind="frame")
-    lattice = analysis.layout.lattice
-    cells = np.zeros((lattice.rows, lattice.columns), np.float32)
-    for output in analysis.assessment.outputs:
-        if output.shows_stone:
-            rows, columns = np.nonzero(output.cells)
-            cells[rows + output.row, columns + output.column] = 1
-    left, top, *_ = edges(lattice.box(0.5, 0.5, 1, 1))
-    to_frame = np.array([[lattice.cell, 0, left], [0, lattice.cell, top]])
-    return np.asarray(cv2.warpAffine(cells, to_frame, frame.shape[1::-1]) > 0.5)
+    return (engine.analyse(frame, kind="frame").stone or Outline()).mask(whole(frame), *frame.shape[1::-1])
 
 
 def _propose(cohort: Cohort, engine: Engine) -> None:

@@ -11,7 +11,7 @@ from lithoscope.io.atomic import atomic_write, sync_folder
 from lithoscope.io.terminal import warn
 from lithoscope_training.cohort.records import CohortError
 
-FORMAT = 2
+FORMAT = 3
 JOURNAL = "cohort.jsonl"
 
 Step = dict[str, Any]
@@ -55,7 +55,9 @@ class Journal:
                 f"The cohort has format {found}; this version reads {FORMAT}. Update Lithoscope."
             )
         if upgrade and found < FORMAT:
-            self._upgrade([first, *others])
+            if found == 1:
+                self._upgrade([first, *others])
+            self.restart(first, *others)
         return [first, *others]
 
     def _upgrade(self, steps: list[Step]) -> None:
@@ -69,7 +71,6 @@ class Journal:
                 if "blanks" in step["changes"]:
                     del step["action"]
         make_private(self._path.parent)
-        self.restart(*steps)
 
     @contextmanager
     def appending(self, step: Step) -> Iterator[None]:

@@ -103,5 +103,6 @@ def follow_moves(
         frames: dict[str, Any] = {
             at: {"dropped": True} for at, f in records.frames.items() if f.recording == name and not f.dropped
         }
-        cohort.commit({"frames": frames})
+        replays: dict[str, Any] = {name: {"pictures": [], "times": []}} if name in records.replays else {}
+        cohort.commit({"frames": frames, "replays": replays})
         yield Problem(cause, procedure=stones[0].procedure, row=stones[0].row)

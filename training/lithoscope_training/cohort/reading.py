@@ -10,15 +10,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from lithoscope.case.files import with_times
 from lithoscope.drawing.canvas import to_jpeg
 from lithoscope.errors import InputError
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 from lithoscope.image.geometry import edges, resize
 from lithoscope.limits import Limits
-from lithoscope.media.footage import open_footage
+from lithoscope.media.footage import WHOLE, Interval, Moment, open_footage
 from lithoscope.media.sources import decode, opened
 from lithoscope.observe.erasing import erase, rectangles, view_mask
 from lithoscope.observe.field_of_view import black_out, find_view
+from lithoscope.observe.observation import Observation
 from lithoscope.observe.quality import measure_quality
 from lithoscope.observe.same_view import same_view, signature
 from lithoscope.observe.text import Edges, TextFinder
@@ -27,6 +29,8 @@ from lithoscope_training.data.masks import is_flat
 _SPAN = 0.75  # seconds of video that give one frame
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
 MOST_FRAMES = 240
+MOST_REPLAYED = 480  # samples of one video: all of about twenty minutes
+_RUN = 8  # neighbours that are kept together, so that what lasts in the video lasts in its replay
 _SIDE = 320  # of the copy that is measured
 _DARKEST, _MOST_GLARE = 20, 0.5
 _BLURRED = 0.3  # of the sharpness of the recording's median frame
@@ -53,7 +57,12 @@ class MeasuredFrame:
     jpeg: bytes = b""
     digest: bytes = b""
     shows_stone: bool = False
+    shape: tuple[int, ...] = ()  # its height and width
     text: list[Edges] = field(default_factory=list)  # as far as it was known when the frame went by
+
+    def keep(self, pixels: Pixels) -> None:
+        if not self.jpeg:
+            self.jpeg, self.digest = to_jpeg(pixels), hashlib.sha256(pixels[::2].tobytes()).digest()
 
 
 def measure(seconds: float, frame: Pixels) -> MeasuredFrame | None:
@@ -102,7 +111,10 @@ class Chooser:
         if best and not (self._span and best.seconds // self._span == frame.seconds // self._span):
             self._admit(best)
         elif best and best.sharpness >= frame.sharpness:
+            frame.pixels = None
             return
+        elif best:
+            best.pixels = None
         self._best = frame
 
     def chosen(self) -> list[MeasuredFrame]:
@@ -115,16 +127,15 @@ class Chooser:
     def _admit(self, frame: MeasuredFrame) -> None:
         self._sharpness.append(frame.sharpness)
         twins = [other for other in self._kept if same_view(frame.signature, other.signature)]
-        if frame.pixels is None or any(twin.sharpness >= frame.sharpness for twin in twins):
+        pixels, frame.pixels = frame.pixels, None
+        if pixels is None or any(twin.sharpness >= frame.sharpness for twin in twins):
             return
-        frame.shows_stone = bool(self._finds_stone and self._finds_stone(frame.pixels))
+        frame.shows_stone = bool(self._finds_stone and self._finds_stone(pixels))
         self._kept = [other for other in self._kept if other not in twins] + [frame]
         if len(self._kept) > MOST_FRAMES:
             self._kept.remove(self._most_needless())
         if frame in self._kept:
-            frame.jpeg = to_jpeg(frame.pixels)
-            frame.digest = hashlib.sha256(frame.pixels[::2].tobytes()).digest()
-        frame.pixels = None
+            frame.keep(pixels)
 
     def _most_needless(self) -> MeasuredFrame:
         pool = [frame for frame in self._kept if not frame.shows_stone]
@@ -134,6 +145,35 @@ class Chooser:
         likeness = colours @ colours.T - 2 * np.eye(len(pool))
         pair = divmod(int(likeness.argmax()), len(pool))
         return min((pool[index] for index in pair), key=lambda frame: frame.sharpness)
+
+
+class Samples:
+    """Those that serving takes of a video. Past the bound, every second run of them goes, and so on."""
+
+    def __init__(self) -> None:
+        self.end = 0.0  # of the video, in seconds
+        self._moments: list[Moment] = []
+        self._kept: dict[int, MeasuredFrame | None] = {}
+        self._stride = 1
+
+    def add(self, moment: Moment, frame: MeasuredFrame | None, pixels: Pixels) -> None:
+        index = len(self._moments)
+        self._moments.append(moment)
+        if index // _RUN % self._stride == 0:
+            self._kept[index] = frame
+            if frame:
+                frame.keep(pixels)
+        if len(self._kept) > MOST_REPLAYED:
+            self._stride *= 2
+            self._kept = {at: one for at, one in self._kept.items() if at // _RUN % self._stride == 0}
+
+    def timed(self) -> list[tuple[MeasuredFrame | None, Observation]]:
+        """Each with an observation that has only its times."""
+        if not self._moments:
+            return []
+        blanks = [Observation()] * len(self._moments)
+        times = with_times(blanks, self._moments, Interval(WHOLE.start, self.end))
+        return [(frame, times[at]) for at, frame in self._kept.items()]
 
 
 @dataclass
@@ -164,6 +204,7 @@ class Reading:
     thorough: bool = False
     series: dict[tuple[int, ...], Series] = field(default_factory=dict)  # by height and width
     faults: dict[Path, str] = field(default_factory=dict)
+    samples: Samples = field(default_factory=Samples)  # of the video
 
     def read(self, path: Path, *, video: bool) -> None:
         """What cannot be read goes to `faults`. The frames before the damage are kept."""
@@ -171,19 +212,27 @@ class Reading:
             with opened(path) as stream, open_footage(stream, Limits()) as footage:
                 span = _SPAN if video else 0
                 finds_stone = self.finds_stone if span and footage.duration > span * MOST_FRAMES else None
-                for sample in footage.samples():
-                    for one in chain(sample.between() if self.thorough else (), [sample]):
-                        self._add(path, one.moment.seconds, one.pixels, Chooser(span, finds_stone))
+                try:
+                    for sample in footage.samples():
+                        for one in chain(sample.between() if self.thorough else (), [sample]):
+                            frame = self._add(
+                                path, one.moment.seconds, one.pixels, Chooser(span, finds_stone)
+                            )
+                        if video:
+                            self.samples.add(sample.moment, frame, sample.pixels)
+                finally:
+                    self.samples.end = footage.duration
         except InputError as error:
             self.faults[path] = str(error)
         if not any(path in series.files for series in self.series.values()):
             self.faults.setdefault(path, "It shows no usable frame: only darkness, glare or flat colours.")
 
-    def _add(self, path: Path, seconds: float, pixels: Pixels, chooser: Chooser) -> None:
+    def _add(self, path: Path, seconds: float, pixels: Pixels, chooser: Chooser) -> MeasuredFrame | None:
         """The `chooser` serves a size that is new."""
         if frame := measure(seconds, pixels):
             series = self.series.setdefault(pixels.shape[:2], Series(chooser, pixels))
             series.files.add(path)
             series.brightest = cv2.max(series.brightest, pixels)
-            frame.text = series.finder.add(pixels)
+            frame.shape, frame.text = pixels.shape[:2], series.finder.add(pixels)
             series.chooser.add(frame)
+        return frame

@@ -48,6 +48,14 @@ class Recording:
 
 
 @dataclass(frozen=True, slots=True)
+class Replay:
+    """A video's frames as serving samples them, for calibration. Nobody has chosen or reviewed them."""
+
+    pictures: list[str]  # as a frame's; empty for one that is dark, mostly glare, or flat as a menu is
+    times: list[list[float]]  # for each, the `time`, `start`, `end` and `held` of its observation
+
+
+@dataclass(frozen=True, slots=True)
 class Procedure:
     patient: str
     split: str  # where its frames were first put
@@ -80,6 +88,7 @@ class Settings:
 _KINDS = {
     "frames": Frame,
     "recordings": Recording,
+    "replays": Replay,
     "procedures": Procedure,
     "patients": Patient,
     "blanks": Blank,
@@ -93,6 +102,7 @@ class Records:
 
     frames: dict[str, Frame] = field(default_factory=dict)
     recordings: dict[str, Recording] = field(default_factory=dict)
+    replays: dict[str, Replay] = field(default_factory=dict)  # by recording
     procedures: dict[str, Procedure] = field(default_factory=dict)
     patients: dict[str, Patient] = field(default_factory=dict)
     blanks: dict[str, Blank] = field(default_factory=dict)

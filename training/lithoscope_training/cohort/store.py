@@ -136,7 +136,7 @@ class Cohort:
         return read_mask(self.folder / frame.mask) if frame.mask and not frame.no_stone else None
 
     def store_picture(self, frame_id: str, pixels: Pixels) -> str:
-        """The value for a frame's `picture`. Two frames never share one."""
+        """The value for a frame's `picture`. Two frames never share one, but a frame and a replay may."""
         return self._store(FRAMES, ".jpg", to_jpeg(pixels), frame_id.encode())
 
     def store_mask(self, mask: Mask) -> str:
@@ -212,8 +212,11 @@ class Cohort:
             self._remove_unused(f"{MASKS}/*/*", masks)
             self._remove_unused(".*.partial")
 
+    def _recordings_in(self, scope: str) -> set[str]:
+        return {key for key, one in self.records.recordings.items() if scope in (key, one.device)}
+
     def _frames_in(self, scope: str) -> list[str]:
-        within = {key for key, one in self.records.recordings.items() if scope in (key, one.device)}
+        within = self._recordings_in(scope)
         return [key for key, frame in self.records.frames.items() if frame.recording in within]
 
     def _finish_blanks(self, progress: Callable[[int, int], None] = lambda *_: None) -> None:
@@ -222,25 +225,46 @@ class Cohort:
         for name, blank in self.records.blanks.items():
             if blank.finished:
                 continue
-            keys = self._frames_in(blank.scope)
+            pictures = self._pictures(self._recordings_in(blank.scope))
             with ThreadPoolExecutor(WORKERS) as pool:
-                for start in range(0, len(keys), _BLANK_BATCH):
-                    batch = keys[start : start + _BLANK_BATCH]
+                for start in range(0, len(pictures), _BLANK_BATCH):
+                    batch = pictures[start : start + _BLANK_BATCH]
                     erased = pool.map(self._erased, batch, repeat(blank.edges))
-                    self.commit({"frames": dict(zip(batch, erased, strict=True))})
+                    self.commit(self._replacing(dict(zip(batch, erased, strict=True))))
                     self._remove_old_pictures()
-                    progress(start + len(batch), len(keys))
+                    progress(start + len(batch), len(pictures))
             self.commit({"blanks": {name: {"finished": True}}})
 
-    def _erased(self, key: str, box: list[int]) -> dict[str, Any]:
-        path = self.folder / self.records.frames[key].picture
+    def _pictures(self, recordings: Collection[str]) -> list[str]:
+        """Of their frames and their replays."""
+        records = self.records
+        pictures = [frame.picture for frame in records.frames.values() if frame.recording in recordings]
+        pictures += [
+            one for key in records.replays if key in recordings for one in records.replays[key].pictures
+        ]
+        return list(dict.fromkeys(filter(None, pictures)))
+
+    def _erased(self, picture: str, box: list[int]) -> str:
+        """Empty if it cannot be read."""
         try:
-            picture = read_frame(path.read_bytes(), Limits())
-        except (InputError, FileNotFoundError):  # what is left of it, or a backup, would still show the text
-            black = np.zeros((16, 16, 3), np.uint8)
-            return {"picture": self.store_picture(key, black), "mask": "", "dropped": True}
-        picture = erase(picture, rectangles(picture.shape, [box]), view_mask(picture))
-        return {"picture": self.store_picture(key, picture)}
+            pixels = read_frame((self.folder / picture).read_bytes(), Limits())
+        except (InputError, FileNotFoundError):
+            return ""
+        return self.store_picture(picture, erase(pixels, rectangles(pixels.shape, [box]), view_mask(pixels)))
+
+    def _replacing(self, new: dict[str, str]) -> Changes:
+        """What puts the `new` pictures in the place of the old."""
+        changes: Changes = {"frames": {}, "replays": {}}
+        for key, frame in self.records.frames.items():
+            if new.get(frame.picture):
+                changes["frames"][key] = {"picture": new[frame.picture]}
+            elif frame.picture in new:  # what is left of it, or a backup, would still show the text
+                black = self.store_picture(key, np.zeros((16, 16, 3), np.uint8))
+                changes["frames"][key] = {"picture": black, "mask": "", "dropped": True}
+        for key, replay in self.records.replays.items():
+            if not new.keys().isdisjoint(replay.pictures):
+                changes["replays"][key] = {"pictures": [new.get(one, one) for one in replay.pictures]}
+        return changes
 
     def _store(self, kind: str, suffix: str, data: bytes, owner: bytes = b"") -> str:
         name = hashlib.sha256(owner + data).hexdigest()[:20]
@@ -254,8 +278,7 @@ class Cohort:
                 path.unlink()
 
     def _remove_old_pictures(self) -> None:
-        used = {frame.picture for frame in self.records.frames.values()}
-        self._remove_unused(f"{FRAMES}/*/*", used)
+        self._remove_unused(f"{FRAMES}/*/*", set(self._pictures(self.records.recordings)))
 
     def _step(self, changes: Changes, **more: object) -> Step:
         return {"revision": self.revision + 1, "tables": dict(self._written), **more, "changes": changes}
@@ -303,7 +326,7 @@ class Cohort:
             self._save(self._step({"frames": frames}, action="edit a table", tables=seen))
         elif messages:
             self._write_tables(render_tables(self.records, self.revision))
-        for message in messages:
+        for message in filter(None, messages):
             warn(message)
         return bool(messages)
 

@@ -82,29 +82,32 @@ def label_fields(label: str) -> dict[str, Any]:
 
 
 def take_edits(path: Path, records: Records, revision: int) -> tuple[Fields, str]:
-    """The changes to frames that an edited table asks for, and what to tell its editor. A copy is kept."""
-    kept = f"Your version is kept as {_keep_copy(path)}."
+    """The changes to frames that an edited table asks for, and what to tell its editor, if anything."""
     try:
         rows = read_rows(path)
     except DataError:
-        return {}, f"{path.name} was edited and cannot be read, so it was written again. {kept}"
-    if {row.get("revision") for row in rows} - {""} != {str(revision)}:
+        return {}, f"{path.name} was edited and cannot be read, so it was written again. {_kept(path)}"
+    # An earlier release wrote the same records without this column, and without some rows.
+    earlier = b"composition" not in path.read_bytes().partition(b"\n")[0]
+    if (rows or not earlier) and {row.get("revision") for row in rows} - {""} != {str(revision)}:
         return {}, (
             f"{path.name} was edited, but not from its latest revision, so it was written again and your "
-            f"changes were not taken in. {kept}"
+            f"changes were not taken in. {_kept(path)}"
         )
-    changes, ignored = _differences(path.name, rows, records, revision)
+    changes, ignored = _differences(path.name, rows, records, revision, earlier=earlier)
+    if earlier and not changes and not ignored:
+        return {}, ""
     dropped = sum("dropped" in fields for fields in changes.values())
     message = (
         f"{path.name} was edited. Taken in: {len(changes) - dropped} new labels, {dropped} rows removed."
     )
     if ignored:
         message += f" Not taken in: {', '.join(sorted(ignored))}."
-    return changes, f"{message} {kept}"
+    return changes, f"{message} {_kept(path)}"
 
 
 def _differences(
-    name: str, rows: list[dict[str, str]], records: Records, revision: int
+    name: str, rows: list[dict[str, str]], records: Records, revision: int, *, earlier: bool
 ) -> tuple[Fields, set[str]]:
     ids = {frame.picture: key for key, frame in records.frames.items()}
     written = {
@@ -129,13 +132,16 @@ def _differences(
                 fields = changes[ids[old["path"]]] = {"no_stone": False} | label_fields(label)
                 if NO_STONE in (label, old["label"]):
                     fields["confirmed"] = label == NO_STONE
+    if earlier:
+        written = {path: row for path, row in written.items() if row["label"] not in (NO_STONE, OTHER_STONE)}
     if written and "added rows" in ignored:  # their paths may have been rewritten
         return changes, ignored | {"removed rows, since others were added"}
     return changes | {ids[picture]: {"dropped": True} for picture in written}, ignored
 
 
-def _keep_copy(path: Path) -> Path:
+def _kept(path: Path) -> str:
+    """Keep a copy, and say where."""
     content, names = path.read_bytes(), (path.parent / "edited" / f"{path.stem}-{n}.csv" for n in count(1))
     copy = next(name for name in names if not name.exists() or name.read_bytes() == content)
     write(copy, content)
-    return copy
+    return f"Your version is kept as {copy}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from lithoscope.bundle.manifest import ClassInfo
 from lithoscope.io.terminal import warn
-from lithoscope.stones import find_label, is_no_stone
+from lithoscope.stones import find_label, is_no_stone, is_other_stone
 from lithoscope_training.config.recipes import BaseRecipe, DataRecipe
 from lithoscope_training.data import audit
 from lithoscope_training.data.burned_in import with_device_text
@@ -31,6 +31,9 @@ class Dataset:
     stone_free: list[Sample] = field(default_factory=list)  # labelled `no_stone`: of no class, and not `test`
     # Frames of mixed stones outside `test`. Each has `shares`, and a mask if `samples` have masks.
     mixed: list[Sample] = field(default_factory=list)
+    # Only judged: mixed stones in `test`, and `other_stone` where `train` has too few of it to make a class.
+    unlearnt: list[Sample] = field(default_factory=list)
+    manifest: Path | None = None  # that it was read from
 
     @property
     def labels(self) -> list[str]:
@@ -61,6 +64,11 @@ class Dataset:
             total.update(repr((sample.digest, label, sample.group, sample.split)).encode())
             total.update(sample.mask.read_bytes() if sample.mask else b"")
         return total.hexdigest()[:24]
+
+
+def as_independent(recipe: BaseRecipe) -> BaseRecipe:
+    """With the user's word that no two images show one specimen."""
+    return recipe.model_copy(update={"data": recipe.data.model_copy(update={"independent": True})})
 
 
 def list_data(data: Path, *, classes: Collection[str] = (), videos: bool = False) -> Listing:
@@ -121,13 +129,15 @@ def check_dataset(
     if not samples:
         problems.append(f"{data} holds no labelled image.")
         return Dataset([], [], {}, []), listing
-    # A checkpoint that has a class of this name keeps it.
-    reserved = {s.label for s in samples if is_no_stone(s.label) and not find_label(s.label, classes)}
-    blends = {s.label for s in samples if is_mixed(s.label) and with_shares(s, ()).shares} - set(classes)
-    labels = {sample.label for sample in samples} - reserved - blends
-    samples = [
-        replace(s, mask=None) if s.label in reserved else with_shares(s, sorted(labels)) for s in samples
-    ]
+    # A checkpoint that has a class of such a name keeps it.
+    names = {sample.label for sample in samples if not find_label(sample.label, classes)}
+    reserved = set(filter(is_no_stone, names))
+    blends = names & {s.label for s in samples if is_mixed(s.label) and with_shares(s, names).shares}
+    learnable = Counter(s.label for s in samples if s.split in (None, TRAIN) and known is None)
+    untaught = {name for name in names if is_other_stone(name) and learnable[name] < least}
+    labels = {sample.label for sample in samples} - reserved - blends - untaught
+    ordered = sorted(labels)
+    samples = [replace(s, mask=None) if s.label in reserved else with_shares(s, ordered) for s in samples]
     problems += [
         f"{sample.path} is of a mixed stone, and needs a composition such as COM 70%+CA 30%."
         for sample in samples
@@ -143,7 +153,8 @@ def check_dataset(
     samples = with_device_text(samples, shapes)
     copies = len(readable) - len(samples)
     stone_free = [sample for sample in samples if sample.label in reserved and sample.split != TEST]
-    samples = [sample for sample in samples if sample.label not in reserved]
+    unlearnt = [replace(s, split=s.split or TRAIN) for s in samples if s.label in untaught]
+    samples = [sample for sample in samples if sample.label in labels or sample.label in blends]
     if known is not None:
         # What the network has not seen may be held out, but cannot pass for training data.
         samples = [
@@ -151,20 +162,23 @@ def check_dataset(
             for sample in samples
             if sample.digest in known or sample.split in (VAL, TEST) or sample.label in blends
         ]
-        problems += [problem for problem in audit.split_problems(samples) if problem not in problems]
-        if not any(sample.label in labels for sample in samples):
+        pure = [sample for sample in samples if sample.label in labels]
+        problems += [problem for problem in audit.split_problems(pure) if problem not in problems]
+        if not pure:
             problems.append(f"{data} holds none of the images that the checkpoint was trained on.")
             return Dataset([], [], {}, []), listing
     else:
         samples = assign_splits(samples, recipe.validation_share, least, seed)
     mixed = [sample for sample in samples if sample.label in blends and sample.split != TEST]
+    unlearnt += [sample for sample in samples if sample.label in blends and sample.split == TEST]
     samples = [sample for sample in samples if sample.label in labels]
     problems += audit.class_problems(samples, labels, least)
     if not any(sample.split == VAL for sample in samples):
         problems.append("No group can be spared for validation. Add images from other specimens.")
     listing.warnings[:0] = _warnings(samples, labels, copies, recipe)
     table = class_table(labels, listing.without_subtype)
-    return Dataset(samples, table, shapes, listing.warnings, stone_free, mixed), listing
+    others = stone_free, mixed, unlearnt
+    return Dataset(samples, table, shapes, listing.warnings, *others, listing.manifest), listing
 
 
 def _warnings(samples: list[Sample], labels: set[str], copies: int, recipe: DataRecipe) -> list[str]:
@@ -172,9 +186,10 @@ def _warnings(samples: list[Sample], labels: set[str], copies: int, recipe: Data
     alone = sum(sample.group is None for sample in samples)
     if alone and not recipe.independent:
         warnings.append(
-            f"NO GROUPS were given for {alone} of {len(samples)} images, so each counts as a specimen of its "
-            "own. If several come from one specimen or patient, the measured results and the confidence are "
-            "far too high. Add a group column to a manifest, which says who gave each image."
+            f"NO GROUPS were given for {alone} of {len(samples)} images. Several may show one specimen or "
+            "patient, so they cannot support an `ok` answer, and the measured results may be far too high. "
+            "Add a group column to a manifest, which says who gave each image. If no two images show one "
+            "specimen, use --independent."
         )
     if not recipe.folds and (absent := labels - {s.label for s in samples if s.split == VAL}):
         warnings.append(
@@ -193,7 +208,7 @@ def assign_splits(samples: list[Sample], share: float, least: int, seed: int) ->
     """
     samples = [replace(sample, split=sample.split or TRAIN) for sample in samples]
     pool = [sample for sample in samples if sample.split == TRAIN]
-    if not pool or any(sample.split == VAL for sample in samples):
+    if not pool or any(s.split == VAL and not (is_mixed(s.label) and s.shares) for s in samples):
         return samples
     groups, group_of = np.unique([sample.specimen for sample in pool], return_inverse=True)
     labels, label_of = np.unique([sample.label for sample in pool], return_inverse=True)

@@ -47,7 +47,6 @@ def read_layout(
 
     With `mixed`, a cohort's table of mixed stones is read along with its manifest.
     """
-    manifests = [data]
     if data.is_file():
         listing = list_table(data, is_class, masks=masks)
     elif not data.is_dir():
@@ -61,8 +60,8 @@ def read_layout(
         named = [*data.glob("[Mm]anifest.*"), *data.glob("[!.]*/[Mm]anifest.*")]
         for table in sorted({*_tables_in(data), *(path for path in named if path.suffix != ".json")}):
             _report_unread(table, listing)
-    if mixed and manifests and manifests[0].name == MANIFEST:
-        _add_mixed(manifests[0].with_name(MIXED_TABLE), listing, masks=masks)
+    if mixed and listing.manifest and listing.manifest.name == MANIFEST:
+        _add_mixed(listing.manifest.with_name(MIXED_TABLE), listing, masks=masks)
     if masks:
         report_annotations(data, listing, _TABLES)
     _drop_missing_groups(listing)

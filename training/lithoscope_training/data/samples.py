@@ -18,6 +18,7 @@ SPLITS = {
 }
 VIEWS = ("sur", "sec", "mix")
 _NAMES_SHOWN = 5
+_SECOND = 0.2
 _MISSING = re.compile(
     r"[?.#*/–—−]*|#[^\W\d][\w/]*[!?]|#(n/?[avdb]|gettingdata)|err:\d+|\\n"  # dashes, and errors in a sheet
     r"|\((blank|empty)\)|[(<\[]?(n[./]?[ad]\.?|nan|null|nil|unk|unknown|missing|pending|tbd|tbc|todo|undefined"
@@ -52,6 +53,16 @@ class Sample:
         """The main component of its stone."""
         return self.shares[0][0] if self.shares else self.label
 
+    @property
+    def second(self) -> list[str]:
+        """Its stone's other components of a fifth or more."""
+        return [label for label, share in self.shares[1:] if share >= _SECOND]
+
+    @property
+    def stone(self) -> str:
+        """Equal for the images of one specimen: those of a group that have one result."""
+        return repr((self.specimen, self.shares or self.label))
+
 
 @dataclass
 class Findings:
@@ -67,6 +78,7 @@ class Listing(Findings):
     """What a layout names, before the images are checked."""
 
     samples: list[Sample] = field(default_factory=list)
+    manifest: Path | None = None  # if they come from one
     without_subtype: set[str] = field(default_factory=set)  # labels of which an image has no Roman code
     _spellings: dict[str, str] = field(default_factory=dict)
 

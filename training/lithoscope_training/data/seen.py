@@ -24,7 +24,7 @@ _KEYED, _SLOW = "hmac:", "scrypt:"
 
 def seen_groups(dataset: Dataset) -> SeenGroups | None:
     """The same data give the same hashes."""
-    samples = (*dataset.samples, *dataset.stone_free, *dataset.mixed)
+    samples = (*dataset.samples, *dataset.stone_free, *dataset.mixed, *dataset.unlearnt)
     groups = {sample.group for sample in samples if sample.group and sample.split != TEST}
     salt = dataset.fingerprint()
     return SeenGroups(salt=salt, hashes=sorted(_hashes(groups, salt, len(groups)))) if groups else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from lithoscope.io.spelling import fold
-from lithoscope.stones import is_other_stone, matching_classes
+from lithoscope.stones import find_label, find_stone, is_other_stone, matching_classes
 from lithoscope_training.data.samples import Sample, Shares, is_missing
 
 MIXED = "mixed"  # the label of a stone that has no one type
@@ -40,10 +40,16 @@ def read_shares(text: str) -> Shares:
 
 
 def with_shares(sample: Sample, labels: Collection[str]) -> Sample:
-    """In the `labels` of its data set. A component that has no one class among them keeps its name."""
+    """In the `labels` of its data set. A component that has no one class among them keeps its name.
+
+    Free text gives none: each word must be a stone, one of the labels, or the cohort's `unknown`.
+    """
+    given = read_shares(dict(sample.extras).get("composition", ""))
+    if not all(find_stone(name) or find_label(name, [*labels, "unknown"]) for name, _ in given):
+        return sample
     pooled = next(filter(is_other_stone, labels), None)
     shares = Counter[str]()
-    for name, share in read_shares(dict(sample.extras).get("composition", "")):
+    for name, share in given:
         classes = matching_classes(name, labels) or [pooled or name]
         label = sample.label if sample.label in classes else classes[0] if len(classes) == 1 else name
         shares.update({label: share})

@@ -150,7 +150,7 @@ def _is_picture(text: str) -> bool:
 
 def list_table(manifest: Path, is_class: Callable[[str], bool], *, masks: bool) -> Listing:
     table, files = read_table(manifest), _Files(manifest.parent)
-    listing = Listing(notes=table.notes)
+    listing = Listing(notes=table.notes, manifest=manifest)
     others = [name for name in table.columns if name not in COLUMNS]
     for place, cells, fault in table.rows:
         row = dict.fromkeys(COLUMNS, "") | cells
