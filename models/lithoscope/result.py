@@ -27,7 +27,7 @@ class _Code(StrEnum):
 
 
 class ReasonCode(_Code):
-    """Why an answer is `uncertain` (the first four) or `rejected` (the rest).
+    """Why an answer is `uncertain` (the first five) or `rejected` (the rest).
 
     A case that shows an unfamiliar surface beside a known one is `uncertain`, with that reason.
     """
@@ -36,6 +36,7 @@ class ReasonCode(_Code):
     MIXED = "mixed"
     OTHER_TYPE = "other_type"
     INCOMPLETE = "incomplete"
+    UNPROVEN = "unproven"
     UNFAMILIAR = "unfamiliar"
     NO_STONE = "no_stone"
     TOO_DARK = "too_dark"
@@ -80,11 +81,14 @@ class Prediction(ResultPart):
 
 
 class TrackRecord(ResultPart):
-    """How answers about this sure fared on specimens that the model had not seen."""
+    """How answers for this type, and about this sure, fared on specimens that the model had not seen."""
 
-    right: int = Field(description="For how many the leading class was the true one.")
+    right: int = Field(
+        description="For how many the leading class was the main component. A mixture was right if it held "
+        "the main component, and no type that the laboratory did not find."
+    )
     of: int = Field(description="How many got such an answer. It may be 0.")
-    unit: Literal["specimens", "images"] = Field(description="`images` where no groups were given.")
+    unit: Literal["specimens", "images"] = Field(description="`images` in an old model without groups.")
     interval: tuple[float, float] = Field(
         description="The share right to expect among the next 50 such answers, with 95% probability."
     )
@@ -192,7 +196,8 @@ class Answer(ResultPart):
     plausible: list[str] = Field(description="The classes not ruled out; empty if rejected.")
     classes: list[ClassScore] = Field(description="The leading class first; empty if rejected.")
     track_record: TrackRecord | None = Field(
-        default=None, description="Null if rejected, or if the bundle is too old to have one."
+        default=None,
+        description="Null if rejected, or if the model was not calibrated on this kind of input.",
     )
 
 

@@ -8,14 +8,19 @@ from lithoscope.image.geometry import Box
 from lithoscope.result import Descriptors, TrackRecord
 from lithoscope.stones import are_stones, is_other_stone
 
-FORMAT = 2
+FORMAT = 3
 LONGEST_NAME = 60  # of a prototype, in characters
+_BY_TYPE = (
+    "By label, the least probability at which a type is named. One that is not listed never is. Without it, "
+    "`confident` holds for all."
+)
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     """A stored manifest in today's terms. No other code asks which format it has.
 
     Format 1 had not reserved the label `other_stone`. What it did not measure cannot be made up, and is None.
+    Formats 1 and 2 had one threshold and one record for all types, which is what None means in `by_type`.
     """
     return stored | {"reserves_other_stone": stored["format"] > 1}
 
@@ -129,6 +134,7 @@ class Thresholds(ManifestPart):
     min_similarity: float | None = _optional("Of the stone, to the leading class's best prototype.")
     plausible: float = Field(default=0.0, description="A class less probable than this is ruled out.")
     confident: float = Field(default=0.0, description="Least probability of an `ok` answer. At 1, none is.")
+    by_type: dict[str, float] | None = _optional(_BY_TYPE)
     mixed_share: float = Field(default=1.0, description="Share of a second type that makes a stone mixed.")
 
 
@@ -136,6 +142,8 @@ class Band(ManifestPart):
     """The track record of answers from one probability up to the next band's."""
 
     ok: bool = Field(description="Whether it is for `ok` answers, or for `uncertain` ones.")
+    label: str | None = _optional("The type that leads. Without this and `mixed`, it is for any answer.")
+    mixed: bool | None = _optional("True if it is for answers that name a mixture.")
     least: float = Field(description="The probability at which it begins.")
     record: TrackRecord = Field(description="How the answers in it fared.")
 
@@ -145,7 +153,14 @@ class CaseCalibration(ManifestPart):
 
     plausible: float = Field(description="A class less probable than this is ruled out.")
     confident: float = Field(description="Least probability of an `ok` answer. At 1, none is.")
+    by_type: dict[str, float] | None = _optional(_BY_TYPE)
     bands: list[Band] = Field(description="In rising order of probability.")
+    recordings: bool | None = _optional(
+        "Whether it was measured on whole recordings, or on sets of stills. Only that kind gets its record."
+    )
+    mixed_share: float | None = _optional(
+        "Share of a second type, over a recording, that makes a stone mixed. Without it, the frames decide."
+    )
 
 
 class Calibration(ManifestPart):
@@ -155,13 +170,23 @@ class Calibration(ManifestPart):
     )
     error_rate: float = Field(description="The rate that the thresholds were fitted to.")
     groups: int = Field(default=0, description="Held-out groups behind the fit.")
-    supported: bool = Field(default=False, description="Whether those groups support that rate.")
+    supported: bool = Field(default=False, description="Whether those groups support that rate for any type.")
     folds: int | None = _optional("Of the cross-fitting. Without it, the validation split was used.")
     bands: list[Band] | None = _optional("In rising order of probability.")
-    case: CaseCalibration | None = _optional("Without it, a case takes a frame's thresholds and bands.")
+    case: CaseCalibration | None = _optional("Without it, a case takes a frame's thresholds.")
     left_out: dict[str, float] | None = _optional(
         "By class, the share of its images that got `ok` from a model which was not taught that class."
     )
+
+    @property
+    def names_nothing(self) -> bool:
+        """Whether no input can get `ok`."""
+        return self.thresholds.confident >= 1 and (not self.case or self.case.confident >= 1)
+
+    @property
+    def one_record(self) -> bool:
+        """Whether it is from before records were kept by type. It then gives them to any kind of input."""
+        return self.thresholds.by_type is None
 
 
 class Neighbour(ManifestPart):
@@ -212,6 +237,12 @@ class Tally(ManifestPart):
     plausible: Share = Field(description="The true class was not ruled out.")
     right_when_named: Share = Field(
         description="Right, among the `ok` answers that name the class, whatever their image's class."
+    )
+    found_second: Share | None = _optional(
+        "Named in a mixture, among the stones of which it is a second component of 20% or more."
+    )
+    claimed_falsely: Share | None = _optional(
+        "Not in the laboratory's result, among the answers that name it in a mixture."
     )
 
 
@@ -285,6 +316,9 @@ class Manifest(ManifestPart):
     )
     seen_groups: SeenGroups | None = _optional("Without it, only images can be recognised.")
     results: dict[str, SplitResults] = {}
+    recording_results: dict[str, SplitResults] | None = _optional(
+        "As `results`, for whole recordings. Each counts as one of the `images`."
+    )
     finder: FinderResults | None = _optional("Of a stone finder that has a graph of its own.")
     created: str | None = _optional("When it was exported, in UTC, as RFC 3339 writes it.")
     software: str | None = _optional("The version of Lithoscope that exported it.")

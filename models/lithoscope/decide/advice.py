@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from lithoscope.bundle.manifest import Manifest
 from lithoscope.result import Answer, Reason, ReasonCode
 
 _MESSAGES = {
@@ -10,6 +11,8 @@ _MESSAGES = {
     "fragments for analysis.",
     ReasonCode.OTHER_TYPE: "This looks like one of the types that were too rare to learn. Send fragments "
     "for analysis.",
+    ReasonCode.UNPROVEN: "The model does not name the leading type. It was checked on too few of that type, "
+    "or was wrong too often, and another view will not change that.",
     ReasonCode.INCOMPLETE: "A part of the case could not be read, and may show another type. Send that part "
     "again, or leave it out if it does not belong.",
     ReasonCode.TOO_BRIEF: "What could be judged was in view for only an instant. Hold it in view for three "
@@ -46,16 +49,25 @@ _NEUTRAL_IN_REGION = {
     ReasonCode.NO_STONE: "Nothing to classify was found in this region. Place the region on the subject, or "
     "try the whole picture.",
 }
+# For a model that can never give `ok`. One of an earlier release has `close_call` in place of `unproven`.
+_NAMES_NOTHING = dict.fromkeys(
+    (ReasonCode.UNPROVEN, ReasonCode.CLOSE_CALL),
+    "This model names no type, however clear the view. It was checked on too few patients or specimens, or "
+    "was wrong too often. Its model card says which.",
+)
 
 
-def reasons_for(codes: Iterable[ReasonCode], *, stones: bool, region: bool = False) -> list[Reason]:
-    messages = _MESSAGES if stones else _MESSAGES | _NEUTRAL
+def reasons_for(codes: Iterable[ReasonCode], manifest: Manifest, *, region: bool = False) -> list[Reason]:
+    messages = _MESSAGES if manifest.stones else _MESSAGES | _NEUTRAL
     if region:
-        messages = messages | _IN_REGION | ({} if stones else _NEUTRAL_IN_REGION)
+        messages = messages | _IN_REGION | ({} if manifest.stones else _NEUTRAL_IN_REGION)
+    if manifest.calibration.names_nothing:
+        messages = messages | _NAMES_NOTHING
     return [Reason(code=code, message=messages[code]) for code in codes]
 
 
-def advise_on_region(answer: Answer) -> Answer:
-    """The same answer, with the advice that suits a region of interest."""
-    reasons = reasons_for((one.code for one in answer.reasons), stones=answer.model.stones, region=True)
-    return answer.model_copy(update={"reasons": reasons})
+def advise_on_region(answer: Answer, manifest: Manifest) -> Answer:
+    """The same answer, with the advice that suits a region of interest. No record is of regions."""
+    reasons = reasons_for((one.code for one in answer.reasons), manifest, region=True)
+    record = answer.track_record if manifest.calibration.one_record else None
+    return answer.model_copy(update={"reasons": reasons, "track_record": record})

@@ -4,7 +4,7 @@ Every frame weighs as much as the time that it stands for. What shows in a recor
 a stray frame: it neither names a type nor stands against one. What lasts, counts, however long the rest is.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import compress
 from statistics import mode
@@ -12,21 +12,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lithoscope.bundle.manifest import CaseCalibration, Manifest, Thresholds
+from lithoscope.bundle.manifest import Band, Calibration, CaseCalibration, Manifest, Thresholds
 from lithoscope.decide.advice import reasons_for
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Mask, softmax
 from lithoscope.media.sampling import FINE_GAP
 from lithoscope.observe.observation import Observation
-from lithoscope.observe.same_view import same_view
+from lithoscope.observe.same_view import same_view, same_views
 from lithoscope.result import Answer, ClassScore, Component, ModelInfo, Prediction, ReasonCode, SkipCode
 
 MOMENT = 2.2  # seconds: a frame that is held for this long was meant to be seen
+LEAST_CONFIDENT = 2 / 3  # sure answers must not make room for ones that are little better than a toss-up
 _NEAR = 1.25  # seconds to each side of a frame, in which others bear it out
 _STILL = 1.0  # seconds that a still stands for, beside recordings
 _DISSENT = 0.25  # this share of the time is too much to overrule
 _TRACE = 0.1  # of the area: a type that shows less is not there yet
 _MOST_REASONS = 3
+_PROBE = np.s_[..., ::37]  # enough of a signature to tell most views apart
 _TICK = 1e-6
 
 
@@ -133,24 +135,40 @@ def _weigh(
     disputed = 1 - leaning[mean.argmax()] >= _DISSENT - _TICK
     rivals = (leads & ~strays if disputed else leads[against]).any(axis=0)
 
+    several = _differ(list(compress(observations, counted)))
+    filmed = any(one.seconds is not None for one in compress(observations, counted))
+    case = calibration.case if several else None
     # The types of which frames are sure by themselves, in all that they show or in a part.
     parts = in_view[:, None] & np.array([[label in one.mixed for label in labels] for one in observations])
-    clear = _is_clear(own, calibration.thresholds) & ~parts.any(axis=1)
-    types = set(
-        compress(labels, (persistence.lasting(kind).any() for kind in (parts | leads & clear[:, None]).T))
-    )
-    if weights @ parts.any(axis=1) >= _DISSENT - _TICK:
-        types |= set(compress(labels, parts[counted].any(axis=0)))
+    sure = calibration.thresholds.confident if calibration.one_record else LEAST_CONFIDENT
+    shown = leads & (_is_clear(own, sure, calibration.thresholds) & ~parts.any(axis=1))[:, None]
+    if filmed and case and case.mixed_share:
+        # One frame's shares are noisy. So a type needs the share on average, or twice as much while it lasts.
+        shares = np.array([[one.shares.get(label, 0.0) for label in labels] for one in observations])
+        throughout = weights @ shares > case.mixed_share
+        parts = in_view[:, None] & (shares > 2 * case.mixed_share)
+    else:
+        throughout = parts[counted].any(axis=0) & (weights @ parts.any(axis=1) >= _DISSENT - _TICK)
+    lasting = np.array([persistence.lasting(kind).any() for kind in (shown | parts).T])
+    types = set(compress(labels, lasting | throughout))
     mixed = types | {leader} if types - {leader} else set()
     answer = _answer(
         mean,
         manifest,
-        calibration.case if _differ(list(compress(observations, counted))) else None,
+        case or calibration.thresholds,
+        _bands(calibration, several=several, filmed=filmed),
         mixed=mixed,
         rivals=list(compress(labels, rivals)),
         doubt=doubt or (ReasonCode.CLOSE_CALL if disputed or against.any() or not types else None),
     )
-    return answer, weights, _components(observations, persistence, weights, [k for k in labels if k in mixed])
+    return answer, weights, _components(observations, persistence, weights, sorted(mixed, key=labels.index))
+
+
+def _bands(calibration: Calibration, *, several: bool, filmed: bool) -> list[Band]:
+    """The records that were measured on this kind of input: one view, several stills, or a recording."""
+    if several and calibration.case:
+        return calibration.case.bands if calibration.case.recordings in (None, filmed) else []
+    return calibration.bands or [] if calibration.one_record or not several else []
 
 
 def _components(
@@ -175,18 +193,24 @@ def _components(
             np.flatnonzero(weights).tolist(),
             key=lambda at: (round(shares[at, k], 1), observations[at].area, observations[at].sharpness),
         )
-        later = bool(absent and (onsets[k] - onsets >= MOMENT).any())
+        later = bool(absent and shares[best, k] > 2 * _TRACE and (onsets[k] - onsets >= MOMENT).any())
         components.append(Component(label=label, share=totals[k] / totals.sum(), later=later, shown=best))
     return sorted(components, key=lambda component: -component.share)
 
 
 def _repeated(observations: Sequence[Observation]) -> Mask:
     """The stills that repeat a sharper one. Those that disagree never do, however alike they look."""
-    stills = [(at, one) for at, one in enumerate(observations) if one.seconds is None and one.logits]
-    repeated, kept = np.zeros(len(observations), bool), list[Observation]()
-    for at, one in sorted(stills, key=lambda pair: -pair[1].sharpness):
-        repeated[at] = any(repeats(one, other) for other in kept)
-        kept += [] if repeated[at] else [one]
+    kinds, repeated = defaultdict(list), np.zeros(len(observations), bool)
+    for at, one in sorted(enumerate(observations), key=lambda pair: -pair[1].sharpness):
+        if one.seconds is None and one.logits and one.signature is not None:
+            kinds[one.leader, one.mixed].append(at)
+    for indices in kinds.values():
+        views = np.array([observations[at].signature for at in indices], np.float32)
+        probes, kept = views[_PROBE].copy(), np.ones(len(views), bool)
+        for n in range(1, len(views)):
+            near = kept[:n] & same_views(probes[n], probes[:n])
+            kept[n] = not same_views(views[n], views[:n][near]).any()
+        repeated[indices] = ~kept
     return repeated
 
 
@@ -215,25 +239,23 @@ def _mean_probability(logits: FloatArray, weights: FloatArray) -> FloatArray:
     return np.asarray(np.logaddexp.reduce(shares, axis=0) + weights @ levels)
 
 
-def _is_clear(probabilities: FloatArray, thresholds: Thresholds | CaseCalibration) -> Mask:
-    """Whether the leading class is probable enough, and every other one ruled out."""
+def _is_clear(probabilities: FloatArray, least: float, thresholds: Thresholds | CaseCalibration) -> Mask:
+    """Whether the leading class has the `least` probability, and every other one is ruled out."""
     second, first = np.sort(probabilities).T[-2:]
-    return np.asarray(
-        (first >= thresholds.confident) & (second < thresholds.plausible) & (thresholds.confident < 1)
-    )
+    return np.asarray((first >= least) & (second < thresholds.plausible) & (least < 1))
 
 
 def _answer(
     logits: FloatArray,
     manifest: Manifest,
-    case: CaseCalibration | None,
+    thresholds: Thresholds | CaseCalibration,
+    bands: list[Band],
     *,
     mixed: Collection[str],
     rivals: Collection[str],
     doubt: ReasonCode | None,
 ) -> Answer:
-    """`case` holds the thresholds for several views. `mixed` and `rivals` are labels that frames showed."""
-    thresholds, bands = case or manifest.calibration.thresholds, (case or manifest.calibration).bands
+    """`mixed` and `rivals` are labels that frames showed."""
     probabilities, bias = softmax(logits), family_of(manifest).bias
     order = np.argsort(-logits, kind="stable")
     classes = [
@@ -248,21 +270,27 @@ def _answer(
         for score in classes
         if score is leader or score.probability >= thresholds.plausible or score.label in (*mixed, *rivals)
     ]
+    least = (thresholds.by_type or {}).get(leader.label, thresholds.confident)
     codes: list[ReasonCode] = [doubt] if doubt and doubt is not ReasonCode.CLOSE_CALL else []
     if mixed:
         codes.insert(0, ReasonCode.MIXED)
     elif manifest.is_other_stone(leader.label):
         codes.insert(0, ReasonCode.OTHER_TYPE)
-    elif not codes and (doubt or len(plausible) > 1 or not _is_clear(probabilities, thresholds)):
+    elif not codes and thresholds.by_type is not None and leader.label not in thresholds.by_type:
+        codes.append(ReasonCode.UNPROVEN)
+    elif not codes and (doubt or len(plausible) > 1 or not _is_clear(probabilities, least, thresholds)):
         codes.append(ReasonCode.CLOSE_CALL)
+    kinds = (None, None), ((None, True) if mixed else (leader.label, None))
     records = [
-        band.record for band in bands or () if band.ok == (not codes) and band.least <= leader.probability
+        band.record
+        for band in bands
+        if band.ok == (not codes) and (band.label, band.mixed) in kinds and band.least <= leader.probability
     ]
     prediction = Prediction(**dict(manifest.classes[order[0]]), probability=leader.probability)
     return Answer(
         model=model_info(manifest),
         status="uncertain" if codes else "ok",
-        reasons=reasons_for(codes, stones=manifest.stones),
+        reasons=reasons_for(codes, manifest),
         prediction=None if codes else prediction,
         plausible=plausible,
         classes=classes,
@@ -288,7 +316,7 @@ def _reject(
     return Answer(
         model=model_info(manifest),
         status="rejected",
-        reasons=reasons_for(codes, stones=manifest.stones),
+        reasons=reasons_for(codes, manifest),
         prediction=None,
         plausible=[],
         classes=[],

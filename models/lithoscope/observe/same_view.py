@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
 from lithoscope.image.geometry import edges, resize
 from lithoscope.observe.field_of_view import View
 
@@ -21,4 +21,9 @@ def signature(frame: Pixels, view: View) -> FloatArray:
 
 def same_view(one: FloatArray, other: FloatArray) -> bool:
     """Of two signatures. The largest difference decides, so that a small stone makes a new view."""
-    return bool(np.abs(one.astype(np.float32) - other).max() < _SAME)
+    return bool(same_views(one, other))
+
+
+def same_views(one: FloatArray, others: FloatArray) -> Mask:
+    """Likewise, for each row of `others`."""
+    return np.asarray(np.abs(one.astype(np.float32) - others).max(axis=-1) < _SAME)

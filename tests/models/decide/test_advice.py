@@ -7,9 +7,13 @@ from lithoscope.decide.advice import advise_on_region, reasons_for
 from lithoscope.result import ReasonCode
 from support.observations import reject
 
+STONES = read_bundle(DEMO).manifest
+CLASSES = [one.model_copy(update={"label": f"c{k}", "subtype": None}) for k, one in enumerate(STONES.classes)]
+MODELS = {True: STONES, False: STONES.model_copy(update={"classes": CLASSES})}
 
-def words(**options):
-    return " ".join(reason.message for reason in reasons_for(ReasonCode, **options))
+
+def words(stones, **options):
+    return " ".join(reason.message for reason in reasons_for(ReasonCode, MODELS[stones], **options))
 
 
 @pytest.mark.parametrize("region", [False, True])
@@ -26,12 +30,7 @@ def test_no_advice_on_a_region_handles_the_scope(stones):
 
 
 def test_an_answer_takes_its_wording_from_its_model():
-    manifest = read_bundle(DEMO).manifest
-    classes = [
-        entry.model_copy(update={"label": f"c{k}", "subtype": None})
-        for k, entry in enumerate(manifest.classes)
-    ]
-    for model, stones in (manifest, True), (manifest.model_copy(update={"classes": classes}), False):
+    for stones, model in MODELS.items():
         answer = reject([ReasonCode.NO_STONE], model)
         assert ("stone" in answer.reasons[0].message) == stones
-        assert ("stone" in advise_on_region(answer).reasons[0].message) == stones
+        assert ("stone" in advise_on_region(answer, model).reasons[0].message) == stones

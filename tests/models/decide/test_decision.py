@@ -45,6 +45,10 @@ def test_an_answer_gets_the_record_of_its_band():
 def test_a_model_without_a_threshold_gives_no_ok_however_sure():
     answer = decide(logits(1), manifest(confident=1))
     assert (answer.classes[0].probability, answer.status) == (1, "uncertain")
+    assert (answer.reasons[0].code, answer.reasons[0].message[:24]) == (
+        "close_call",
+        "This model names no type",
+    )
 
 
 def test_a_case_of_several_frames_has_its_own_threshold_and_record():

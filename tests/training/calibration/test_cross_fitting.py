@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 import lithoscope
 from lithoscope.bundle.folder import read_bundle
 from lithoscope.observe.quality import HEAVY_BLUR
+from lithoscope_training.calibration import held_out
 from lithoscope_training.cli import train as cli
+from lithoscope_training.cli.collect import collect
+from lithoscope_training.cohort.tables import read_rows
 from lithoscope_training.core.checkpoint import BEST, load_checkpoint, run_folder
 from lithoscope_training.core.folds import plan_refits
 from lithoscope_training.data.dataset import load_dataset
@@ -22,6 +25,7 @@ from lithoscope_training.families.protopnet.family import FAMILY
 from lithoscope_training.families.protopnet.pruning import run_pruning
 from lithoscope_training.run import fit, train
 from support.needs import ROOT
+from support.pictures import write_video
 from support.toys import surface, toy_recipe, write_set
 
 HUES = {"a": 20, "b": 120, "c": 220, "other_stone": 300}
@@ -29,7 +33,12 @@ QUICK = {
     "data": {"folds": 3},
     "network": {"dimensions": 16},
     "schedule": {"cycles": 1, "feature_epochs": 6, "batch_size": 24, "least_batches": 8},
-    "export": {"descriptor_images": 2, "perturbations": "published", "source_views": False},
+    "export": {
+        "error_rate": 0.5,  # which a class's six specimens can support
+        "descriptor_images": 2,
+        "perturbations": "published",
+        "source_views": False,
+    },
 }
 
 
@@ -62,7 +71,36 @@ def test_every_group_is_learnt_from_and_calibrated_on(bundle):
     assert (frame.prediction.label, case.prediction.label) == ("b", "b")
     assert frame.track_record in [band.record for band in calibration.bands if band.ok]
     assert case.track_record in [band.record for band in calibration.case.bands if band.ok]
-    assert frame.track_record.right == frame.track_record.of == 18
+    assert frame.track_record.right == frame.track_record.of == 6
+
+
+def test_a_cohort_is_calibrated_on_its_whole_recordings_mixed_and_untaught_ones_too(tmp_path, monkeypatch):
+    rng, hues = np.random.default_rng(0), {"COM": 20, "COD": 120, "cystine": 300}
+    results = ["COM", "COD"] * 6 + ["COM 60% + COD 40%"] * 2 + ["cystine"]
+    (tmp_path / "lab.csv").write_text(
+        "procedure,composition\n" + "".join(f"P-{100 + n},{r}\n" for n, r in enumerate(results))
+    )
+    (tmp_path / "videos").mkdir()
+    for n, result in enumerate(results):
+        frames = [surface(rng, hues[result.split()[0]]) for _ in range(2 if result == "cystine" else 5)]
+        write_video(tmp_path / f"videos/P-{100 + n}.avi", frames, "MJPG", rate=2)
+    collect(tmp_path / "videos", tmp_path / "lab.csv", out=tmp_path / "cohort")
+    passes, measure = [], held_out.measure_picture
+    monkeypatch.setattr(held_out, "measure_picture", lambda *args: passes.append(args) or measure(*args))
+    recipe = toy_recipe(
+        **QUICK | {"data": {"folds": 2}, "network": {"dimensions": 16, "prototypes_per_class": 3}}
+    )
+    manifest = train(tmp_path / "cohort", tmp_path / "model", recipe)
+    assert {name: found.images for name, found in manifest.recording_results.items()} == {
+        "val": 13,
+        "test": 2,
+    }
+    assert sorted(path for path, *_ in passes) == sorted(tmp_path.glob("cohort/frames/*/*"))
+    # No picture of a mixed stone was judged by a model that may have learnt from it.
+    rows, held = read_rows(tmp_path / "cohort/mixed.csv"), {path: models for path, models, _ in passes}
+    assert all(model.similarity for row in rows for model in held[tmp_path / "cohort" / row["path"]])
+    case = lithoscope.load(tmp_path / "model").classify_case(tmp_path / "videos/P-108.avi")
+    assert (case.prediction.label, case.track_record.of, case.track_record.second_component) == ("COM", 7, 2)
 
 
 def test_a_refitted_head_has_not_seen_its_held_out_images(bundle, data, tmp_path):

@@ -5,14 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lithoscope.image.arrays import softmax
-from lithoscope_training.calibration.bounds import Outcomes, fit_bands, specimens_needed
-from lithoscope_training.calibration.thresholds import (
-    NEVER_OK,
-    fit_confident,
-    fit_plausible,
-    fit_temperature,
-    more_specimens,
-)
+from lithoscope_training.calibration.bounds import Outcomes, specimens_needed
+from lithoscope_training.calibration.run import _bands
+from lithoscope_training.calibration.thresholds import NEVER_OK, fit_confident, fit_plausible, fit_temperature
 
 
 def draw(rng, count, sharpness=2.0):
@@ -23,7 +18,7 @@ def draw(rng, count, sharpness=2.0):
 
 def outcomes(right, groups=None):
     groups = np.arange(len(right)) if groups is None else groups
-    return Outcomes(np.asarray(right, bool), groups, groups)
+    return Outcomes(np.asarray(right, bool), groups, groups, 1 / np.bincount(groups)[groups])
 
 
 def every(count):
@@ -33,12 +28,12 @@ def every(count):
 @pytest.mark.parametrize("factor", [0.3, 4])
 def test_the_temperature_undoes_a_known_miscalibration(factor):
     logits, truth = draw(np.random.default_rng(0), 3000)
-    assert fit_temperature(factor * logits, truth, 3000) == pytest.approx(factor, rel=0.1)
+    assert fit_temperature(factor * logits, truth, np.ones(3000)) == pytest.approx(factor, rel=0.1)
 
 
 def test_many_frames_of_a_few_specimens_do_not_buy_certainty():
     logits = np.array([[9.0, 0], [0, 9.0]] * 400)
-    temperature = fit_temperature(logits, np.array([0, 1] * 400), specimens=8)
+    temperature = fit_temperature(logits, np.array([0, 1] * 400), np.full(800, 0.01))
     assert softmax(logits / temperature).max() == pytest.approx(0.9, abs=0.01)
 
 
@@ -49,27 +44,37 @@ def test_the_plausible_set_keeps_its_rate_on_new_specimens():
         ease = rng.uniform(0.02, 0.5, 21)
         groups = np.repeat(np.arange(21), (ease * 60).astype(int))
         true, seen = ease[groups] * rng.uniform(0.5, 1, len(groups)), groups < 20
-        lost.append((true[~seen] < fit_plausible(true[seen], outcomes(true[seen], groups[seen]), 0.1)).mean())
+        weights = outcomes(true[seen], groups[seen]).weights
+        lost.append((true[~seen] < fit_plausible(true[seen], weights, 0.1)).mean())
     assert 0.04 < np.mean(lost) < 0.125
 
 
 @given(st.integers(5, 200), st.floats(0, 0.9))
-def test_on_independent_answers_the_bound_is_clopper_and_pearsons(count, share):
+def test_on_independent_answers_the_test_is_the_binomial_one(count, share):
     wrong = int(share * count)
-    bound = outcomes(np.arange(count) >= wrong).error_bound(every(count))
-    assert bound == pytest.approx(stats.beta.ppf(0.95, wrong + 1, count - wrong), abs=0.03)
+    assert outcomes(np.arange(count) >= wrong).p_value(0.2) == pytest.approx(
+        stats.binom.cdf(wrong, count, 0.2)
+    )
 
 
-def test_more_frames_of_the_same_specimens_do_not_narrow_the_bound():
+def test_more_frames_of_the_same_specimens_prove_no_more():
     right = np.arange(10) > 0
     copies = outcomes(right.repeat(50), np.arange(10).repeat(50))
-    assert copies.error_bound(every(500)) == pytest.approx(outcomes(right).error_bound(every(10)))
+    assert copies.p_value(0.2) == pytest.approx(outcomes(right).p_value(0.2))
 
 
-def test_specimens_that_go_wrong_by_patient_widen_the_bound():
-    right, specimens = np.arange(60) >= 10, np.arange(60)
-    together = Outcomes(right, specimens, specimens // 10).error_bound(every(60))
-    assert together > outcomes(right).error_bound(every(60)) + 0.1
+def test_specimens_that_go_wrong_by_patient_prove_less():
+    right, specimens = np.arange(60) >= 6, np.arange(60)
+    assert (
+        outcomes(right).p_value(0.2)
+        < 0.05
+        < Outcomes(right, specimens, specimens // 6, np.ones(60)).p_value(0.2)
+    )
+
+
+def test_a_few_frames_of_each_specimen_prove_less_since_the_next_may_be_wrong_in_all():
+    found = outcomes(every(100), np.arange(20).repeat(5))
+    assert found.p_value(0.2) < 0.05 < found[np.arange(100) % 5 == 0].p_value(0.2)
 
 
 def test_the_threshold_keeps_its_rate_on_new_groups_where_the_observed_mean_would_not():
@@ -80,12 +85,14 @@ def test_the_threshold_keeps_its_rate_on_new_groups_where_the_observed_mean_woul
         sureness = rng.uniform(0.7, 1, groups)[group]
         return sureness, rng.random(groups)[group] < 1 - 1.6 * (1 - sureness), group
 
-    future, future_right, _ = answers(20_000)
-    for _ in range(40):
+    future, future_right, _ = answers(5000)
+    for _ in range(600):
         sureness, right, group = answers(60)
-        threshold = fit_confident(sureness, every(480), outcomes(right, group), 0.2)
+        threshold = fit_confident(sureness, outcomes(right, group), 0.2)
         kept.append(threshold == NEVER_OK or future_right[future >= threshold].mean() >= 0.8)
-        observed = next((t for t in np.sort(sureness) if right[sureness >= t].mean() >= 0.8), sureness.max())
+        order = np.argsort(-sureness)
+        enough = np.cumsum(right[order]) >= 0.8 * np.arange(1, 481)
+        observed = min(sureness[order][enough], default=sureness.max())
         naive.append(future_right[future >= observed].mean() >= 0.8)
     assert np.mean(kept) >= 0.95 > 0.7 > np.mean(naive)
 
@@ -93,11 +100,10 @@ def test_the_threshold_keeps_its_rate_on_new_groups_where_the_observed_mean_woul
 @pytest.mark.parametrize(("specimens", "frames"), [(20, 1), (60, 4), (200, 1)])
 def test_a_model_that_just_misses_its_rate_is_passed_in_at_most_one_run_in_twenty(specimens, frames):
     """The hardest case, in which every threshold is a little too lax."""
-    rng, group, runs = np.random.default_rng(0), np.arange(specimens).repeat(frames), 400
+    rng, group, runs = np.random.default_rng(0), np.arange(specimens).repeat(frames), 2000
     passed = sum(
         fit_confident(
             rng.uniform(0.7, 1, len(group)),
-            every(len(group)),
             outcomes((rng.random(specimens) < 0.795)[group], group),
             0.2,
         )
@@ -107,56 +113,74 @@ def test_a_model_that_just_misses_its_rate_is_passed_in_at_most_one_run_in_twent
     assert passed <= 0.05 * runs
 
 
-def test_with_many_specimens_the_threshold_leaves_room_for_a_hard_batch_and_no_more():
+@pytest.mark.parametrize("patients", [30, 160, 640])
+def test_in_a_department_a_type_is_named_wrongly_in_at_most_one_run_in_twenty(patients):
+    """The model takes its types to be equally common, so its answers for rare ones are often wrong."""
+    rng, runs, wrongly, within = np.random.default_rng(0), 100, 0, []
+
+    def answers(count):
+        truth = rng.choice(6, count, p=[0.55, 0.2, 0.12, 0.07, 0.04, 0.02])
+        scores = softmax(2.4 * (rng.standard_normal((count, 6)) + 2.4 * np.eye(6)[truth]))
+        leaders, sureness = scores.argmax(axis=1), scores.max(axis=1)
+        owns = (leaders == np.c_[:6]) & (sureness >= 2 / 3)
+        return [(sureness[own], (leaders == truth)[own]) for own in owns]
+
+    future = answers(50_000)
+    assert future[5][1].mean() < 0.6 < 0.85 < np.concatenate([right for _, right in future]).mean()
+    for _ in range(runs):
+        accuracies = []
+        for (sureness, right), (later, later_right) in zip(answers(patients), future, strict=True):
+            if (least := fit_confident(sureness, outcomes(right), 0.2)) < NEVER_OK:
+                accuracies.append(later_right[later >= least].mean())
+                low, high = outcomes(right)[sureness >= least].record().interval
+                within.append(low <= accuracies[-1] <= high)
+        wrongly += min(accuracies, default=1) < 0.8
+    assert wrongly <= 0.05 * runs
+    assert len(within) > runs / 4
+    assert np.mean(within) >= 0.95
+
+
+def test_with_many_specimens_the_threshold_comes_close_to_the_rate():
     logits, truth = draw(np.random.default_rng(0), 4000)
     leading, right = softmax(3 * logits).max(axis=1), logits.argmax(axis=1) == truth  # overconfident
-    threshold = fit_confident(leading, every(4000), outcomes(right), 0.1)
-    assert 0.93 <= right[leading >= threshold].mean() < 0.94
+    threshold = fit_confident(leading, outcomes(right), 0.1)
+    assert 0.91 <= right[leading >= threshold].mean() < 0.93
 
 
-def test_too_few_specimens_give_no_ok_and_the_number_that_is_lacking():
-    assert specimens_needed(0.2) == 14
-    few, enough = ((np.full(n, 0.9), every(n), outcomes(every(n)), 0.2) for n in (9, 16))
-    assert (fit_confident(*few), fit_confident(*enough)) == (NEVER_OK, 0.9)
-    assert more_specimens(*few) == 5
+def test_the_specimens_that_are_needed_suffice_and_one_fewer_do_not():
+    assert [specimens_needed(0.2, wrong) for wrong in range(3)] == [14, 22, 30]
+    for wrong in range(3):
+        few, enough = (outcomes(np.arange(specimens_needed(0.2, wrong) + more) >= wrong) for more in (-1, 0))
+        found = [fit_confident(np.full(len(one.right), 0.9), one, 0.2) for one in (few, enough)]
+        assert found == [NEVER_OK, 2 / 3]
 
 
-def test_a_model_that_is_often_wrong_gets_no_ok_and_no_promise():
-    arguments = np.full(200, 0.9), every(200), outcomes(np.arange(200) % 2), 0.2
-    assert (fit_confident(*arguments), more_specimens(*arguments)) == (NEVER_OK, None)
+def test_one_unsure_error_costs_only_the_answers_below_it():
+    sureness = np.linspace(0.99, 0.7, 20)
+    assert sureness[18] < fit_confident(sureness, outcomes(np.arange(20) != 18), 0.2) < sureness[17]
 
 
-def test_a_known_threshold_is_taken_only_if_it_lets_the_same_answers_through():
-    sure = np.repeat([0.9, 0.95], 50), every(100)
-    assert [fit_confident(*sure, outcomes(every(100)), 0.2, known) for known in (0.8, 0.93)] == [0.8, 0.9]
-    assert fit_confident(*sure, outcomes(np.arange(100) >= 40), 0.2, 0.8) == 0.95
+def test_a_model_that_is_often_wrong_gets_no_ok():
+    assert fit_confident(np.full(200, 0.9), outcomes(np.arange(200) % 2), 0.2) == NEVER_OK
 
 
-def test_a_bare_majority_is_never_ok():
-    assert fit_confident(np.repeat([0.55, 0.95], 50), every(100), outcomes(every(100)), 0.2) == 0.95
+def test_bands_count_specimens():
+    leading = np.repeat([0.95, 0.8], [48, 25]).repeat(3)
+    right = np.concatenate([np.arange(48) < 41, np.arange(25) < 20]).repeat(3)
+    bands = _bands(leading, every(219), outcomes(right, np.arange(73).repeat(3)), ok=True)
+    assert [(band.least, band.record.right, band.record.of) for band in bands] == [(0, 20, 25), (0.9, 41, 48)]
+    assert bands[-1].record.interval == pytest.approx(
+        stats.betabinom.ppf([0.025, 0.975], 50, [41, 42], [8, 7]) / 50
+    )
 
 
-def test_bands_count_specimens_and_keep_ok_apart_from_uncertain():
-    leading = np.repeat([0.95, 0.8, 0.6], [48, 25, 5]).repeat(3)
-    right = np.concatenate([np.arange(48) < 41, np.arange(25) < 20, np.arange(5) < 2]).repeat(3)
-    bands = fit_bands(leading, leading > 0.7, outcomes(right, np.arange(78).repeat(3)), "specimens")
-    assert [(band.ok, band.least, band.record.right, band.record.of) for band in bands] == [
-        (False, 0, 2, 5),
-        (True, 0, 20, 25),
-        (True, 0.9, 41, 48),
-    ]
-    low, high = bands[-1].record.interval
-    assert low == pytest.approx(stats.betabinom.ppf(0.025, 50, 41, 8) / 50, abs=0.021)
-    assert high == pytest.approx(stats.betabinom.ppf(0.975, 50, 42, 7) / 50, abs=0.021)
+def test_a_record_without_answers_promises_nothing():
+    record = outcomes(every(30))[~every(30)].record()
+    assert (record.right, record.of, record.interval) == (0, 0, (0, 1))
 
 
-def test_a_band_without_answers_promises_nothing():
-    unsure, _ = fit_bands(np.full(30, 0.9), every(30), outcomes(every(30)), "images")
-    assert (unsure.record.right, unsure.record.of, unsure.record.interval) == (0, 0, (0, 1))
-
-
-def test_few_specimens_with_many_frames_keep_their_sure_answers_although_all_together_would_fail():
-    sureness, specimens = np.tile(np.linspace(0.7, 1, 20), 30), np.arange(30).repeat(20)
+def test_specimens_with_many_frames_keep_their_sure_answers_although_all_together_would_fail():
+    sureness, specimens = np.tile(np.linspace(0.7, 1, 20), 60), np.arange(60).repeat(20)
     found = outcomes(sureness > 0.76, specimens)
-    assert found.error_bound(every(600)) > 0.2
-    assert 0.7 < fit_confident(sureness, every(600), found, 0.2) < 0.77
+    assert found.p_value(0.2) > 0.05
+    assert 0.7 < fit_confident(sureness, found, 0.2) < 0.8

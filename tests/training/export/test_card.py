@@ -52,7 +52,7 @@ def test_a_tally_tells_a_classs_own_images_from_those_that_are_named_as_it():
     answers = [answer(*one) for one in (*given, ("ok", "a"), ("ok", "a"))]
     found = dict(tally(images, answers, "a"))
     assert found.pop("groups") == 2
-    assert {name: (share.count, share.of) for name, share in found.items()} == {
+    assert {name: (share.count, share.of) for name, share in found.items() if share} == {
         "right": (1, 5),
         "wrong": (1, 5),
         "uncertain": (2, 5),

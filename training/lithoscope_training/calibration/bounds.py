@@ -1,30 +1,24 @@
-"""Confidence bounds on an error rate, and the track record, from answers that come in groups.
+"""Tests of an error rate, and the track record, from answers that come in groups.
 
 The frames of one specimen go right or wrong together, and so do the specimens of one patient. So each
-specimen weighs one, shared among its answers, and it is whole groups that are resampled.
+specimen weighs one, shared among its answers, and only whole groups count as independent.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from math import ceil, log
-from typing import Literal, Self
+from functools import cache
+from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from lithoscope.bundle.manifest import Band
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope.result import TrackRecord
 from lithoscope_training.data.samples import Sample
 
-CONFIDENCE = 0.95  # that the true error rate is below its upper bound
+CONFIDENCE = 0.95  # that a type which is named keeps its rate
 NEXT_ANSWERS = 50  # a track record's interval is for the share right among so many
-_RESAMPLES = 2000
-Unit = Literal["specimens", "images"]
-_EDGES = (0.99, 0.9, 0.7, 0.5)
-_LEAST_SPECIMENS = 20  # a band with fewer joins its neighbour
 
 
 @dataclass(frozen=True)
@@ -34,59 +28,78 @@ class Outcomes:
     right: Mask
     specimens: FloatArray  # an index for each answer, from 0
     groups: FloatArray  # likewise
+    weights: FloatArray  # those of one specimen add up to 1, until some are taken away
+    second: Mask | None = None  # whether the stone had a second component; None if that is unknown
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], leaders: Sequence[str]) -> Self:
-        """A specimen is a group's images of one label."""
-        labels = np.array([sample.label for sample in samples])
+    def of(cls, samples: Sequence[Sample], right: Sequence[bool]) -> Self:
+        specimens = np.unique([sample.stone for sample in samples], return_inverse=True)[1]
         groups = np.unique([sample.specimen for sample in samples], return_inverse=True)[1]
-        classes = np.unique(labels, return_inverse=True)[1]
-        specimens = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True)[1]
-        return cls(labels == np.array(leaders), specimens, groups)
+        known = samples and all(sample.shares for sample in samples)
+        second = np.array([bool(sample.second) for sample in samples]) if known else None
+        return cls(np.array(right, bool), specimens, groups, specimen_weights(samples), second)
 
-    @cached_property
-    def weights(self) -> FloatArray:
-        return np.asarray(1 / np.bincount(self.specimens)[self.specimens])
-
-    @cached_property
-    def _resamples(self) -> FloatArray:
-        """The Bayesian bootstrap's weights (Rubin, 1981): for each group, and for two imagined specimens."""
-        return np.random.default_rng(0).exponential(size=(_RESAMPLES, self.groups.max() + 3))
-
-    def count(self, among: Mask) -> int:
-        """The specimens that have one of these answers."""
-        return len(np.unique(self.specimens[among]))
-
-    def accuracy(self, among: Mask) -> float:
-        return float(np.average(self.right[among], weights=self.weights[among]))
-
-    def error_bound(self, among: Mask) -> float:
-        """An upper confidence bound on the error rate of these answers.
-
-        Resampling alone would be certain of a few answers that are all right, so one wrong specimen is
-        added. Where each answer is a group of its own, that gives Clopper and Pearson's exact bound.
-        """
-        return float(1 - np.quantile(self._accuracies(among, wrong=1), 1 - CONFIDENCE))
-
-    def interval(self, among: Mask) -> tuple[float, float]:
-        """A 95% prediction interval for the share right among the `NEXT_ANSWERS` of this kind."""
-        counts = np.arange(NEXT_ANSWERS + 1)[:, None]
-        low, high = (
-            np.searchsorted(stats.binom.cdf(counts, NEXT_ANSWERS, accuracies).mean(axis=1), tail)
-            for accuracies, tail in (
-                (self._accuracies(among, wrong=1), 0.025),
-                (self._accuracies(among, right=1), 0.975),
-            )
+    def __getitem__(self, among: Mask) -> "Outcomes":
+        parts = self.right, self.specimens, self.groups, self.weights
+        right, specimens, groups, weights = (part[among] for part in parts)
+        return Outcomes(
+            right, specimens, groups, weights, None if self.second is None else self.second[among]
         )
-        return float(low / NEXT_ANSWERS), float(high / NEXT_ANSWERS)
 
-    def _accuracies(self, among: Mask, *, right: int = 0, wrong: int = 0) -> FloatArray:
-        """The share right in each resample, with so many right and wrong specimens added."""
-        weights, size = self.weights * among, self.groups.max() + 1
-        usual = weights.sum() / self.count(among) if among.any() else 1.0
-        hits = np.append(np.bincount(self.groups, weights * self.right, size), [right * usual, 0])
-        total = np.append(np.bincount(self.groups, weights, size), [right * usual, wrong * usual])
-        return np.asarray((self._resamples @ hits / (self._resamples @ total)).clip(0, 1))
+    @property
+    def count(self) -> int:
+        """The specimens that have one of these answers."""
+        return len(np.unique(self.specimens))
+
+    @property
+    def error(self) -> float:
+        return float(np.average(~self.right, weights=self.weights))
+
+    def p_value(self, rate: float) -> float:
+        """The chance of answers this good, if their true error were above the rate.
+
+        Each group's errors less its allowance are reweighted at random, as in the Bayesian bootstrap (Rubin,
+        1981). That alone would be certain of a few answers that are all right, so a group is added that is
+        wrong throughout. The sums above and below 0 are taken as gamma variables, whose ratio has a closed
+        form. Where each answer is a group of its own, this is the exact binomial test.
+        """
+        totals = np.bincount(self.groups, self.weights)
+        excess = np.bincount(self.groups, self.weights * ~self.right) - rate * totals
+        if not len(below := -excess[excess < 0]):
+            return 1.0
+        above = np.append(excess[excess > 0], (1 - rate) * max(1, _usual(totals)))
+        shapes = (side.sum() / _usual(side) for side in (above, below))
+        return float(special.betaincc(*shapes, _usual(below) / (_usual(above) + _usual(below))))
+
+    def record(self) -> TrackRecord:
+        """A specimen counts as right by the share of its answers that were, and the sum is rounded down.
+
+        The interval is the beta-binomial's, with a wrong trial added for its lower end and a right one for
+        its upper. The number of trials is as in `share_interval`.
+        """
+        low, high, accuracy = 0, NEXT_ANSWERS, 0.0
+        if self.count:
+            accuracy, totals = 1 - self.error, np.bincount(self.groups, self.weights)
+            hits, misses = np.array([accuracy, self.error]) * totals.sum() / _usual(totals)
+            low = stats.betabinom.ppf(0.025, NEXT_ANSWERS, hits, misses + 1) if hits else low
+            high = stats.betabinom.ppf(0.975, NEXT_ANSWERS, hits + 1, misses) if misses else high
+        return TrackRecord(
+            right=int(accuracy * self.count + 1e-9),
+            of=self.count,
+            unit="specimens",
+            interval=(low / NEXT_ANSWERS, high / NEXT_ANSWERS),
+            second_component=None if self.second is None else self[self.second].count,
+        )
+
+
+def specimen_weights(samples: Sequence[Sample]) -> FloatArray:
+    counts = Counter(stones := [sample.stone for sample in samples])
+    return np.array([1 / counts[stone] for stone in stones])
+
+
+def _usual(sizes: FloatArray) -> float:
+    """Their mean, in which each counts by its size."""
+    return float(sizes @ sizes / sizes.sum())
 
 
 def share_interval(count: int, groups: Sequence[str]) -> tuple[float, float]:
@@ -103,27 +116,7 @@ def share_interval(count: int, groups: Sequence[str]) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def specimens_needed(error_rate: float) -> int:
-    """The fewest specimens, all answered right, whose `error_bound` is within the rate."""
-    return ceil(log(1 - CONFIDENCE) / log(1 - error_rate))
-
-
-def fit_bands(probabilities: FloatArray, ok: Mask, outcomes: Outcomes, unit: Unit) -> list[Band]:
-    """`ok` answers and uncertain ones never share a band. Each kind has one that begins at 0."""
-    bands = []
-    for is_ok in (True, False):
-        rest = ok == is_ok
-        for edge in _EDGES:
-            above = probabilities >= edge
-            if min(outcomes.count(rest & above), outcomes.count(rest & ~above)) >= _LEAST_SPECIMENS:
-                bands.append(Band(ok=is_ok, least=edge, record=_record(outcomes, rest & above, unit)))
-                rest = rest & ~above
-        bands.append(Band(ok=is_ok, least=0, record=_record(outcomes, rest, unit)))
-    return bands[::-1]
-
-
-def _record(outcomes: Outcomes, among: Mask, unit: Unit) -> TrackRecord:
-    """A specimen counts as right by the share of its answers that were, and the sum is rounded down."""
-    count = outcomes.count(among)
-    right = int(np.floor(outcomes.accuracy(among) * count + 1e-9)) if count else 0
-    return TrackRecord(right=right, of=count, unit=unit, interval=outcomes.interval(among))
+@cache
+def specimens_needed(error_rate: float, wrong: int = 0) -> int:
+    """The fewest independent specimens that can show the rate to be kept, if so many of them are wrong."""
+    return wrong + 1 + int(stats.nbinom.ppf(CONFIDENCE, wrong + 1, error_rate))

@@ -1,7 +1,8 @@
-"""Images that were not trained on, as the serving code sees them, and the counts of their answers."""
+"""Images and recordings that were not trained on, as the serving code sees them, and counts of answers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,42 +11,23 @@ from lithoscope.bundle.manifest import Calibration, Manifest, Share, SplitResult
 from lithoscope.bundle.session import Network
 from lithoscope.decide.assessment import Assessment, assess
 from lithoscope.decide.ood import OodDetector
+from lithoscope.decide.verdict import conclude
+from lithoscope.errors import InputError
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope.io.terminal import track
 from lithoscope.limits import Limits
 from lithoscope.media.sources import read_frame
 from lithoscope.observe import inference
 from lithoscope.observe.inference import Measurements
+from lithoscope.observe.observation import Observation
 from lithoscope.observe.text import erase_text, find_text
 from lithoscope.observe.tiling import lay_tiles
 from lithoscope.result import Answer
+from lithoscope.stones import component_of
 from lithoscope_training.calibration.bounds import share_interval
+from lithoscope_training.cohort.replays import ReplayedVideo
 from lithoscope_training.data.samples import Sample
-
-
-def tally(samples: Sequence[Sample], answers: Sequence[Answer], label: str | None = None) -> Tally:
-    """For the images of one class, or for all."""
-    truth, groups = np.array([s.label for s in samples]), np.array([s.specimen for s in samples])
-    leading = np.array([answer.classes[0].label if answer.classes else "" for answer in answers])
-    status = np.array([answer.status for answer in answers])
-    covered = np.array([true in answer.plausible for true, answer in zip(truth, answers, strict=True)])
-    right, ok = leading == truth, status == "ok"
-    own = truth == label if label else np.ones(len(truth), bool)
-
-    def share(hits: Mask, among: Mask = own) -> Share:
-        count, of = int((hits & among).sum()), int(among.sum())
-        return Share(count=count, of=of, interval=share_interval(count, list(groups[among])) if of else None)
-
-    return Tally(
-        groups=len(set(groups[own])),
-        right=share(ok & right),
-        wrong=share(ok & ~right),
-        uncertain=share(status == "uncertain"),
-        rejected=share(status == "rejected"),
-        leading=share(right),
-        plausible=share(covered),
-        right_when_named=share(right, ok & (leading == label) if label else ok),
-    )
+from lithoscope_training.errors import TrainingError
 
 
 class HeldOutModel(NamedTuple):
@@ -55,6 +37,9 @@ class HeldOutModel(NamedTuple):
     manifest: Manifest
     ood: OodDetector
     similarity: Callable[[FloatArray], FloatArray] | None = None  # a refitted head's, from the features
+
+    def assess(self, frame: Measurements, calibration: Calibration) -> Assessment:
+        return assess(frame, self.manifest.model_copy(update={"calibration": calibration}), self.ood)
 
 
 @dataclass(frozen=True)
@@ -69,42 +54,134 @@ class HeldOut:
         return self.model.manifest.model_copy(update={"calibration": calibration})
 
     def assess(self, calibration: Calibration) -> Assessment:
-        manifest = self.manifest(calibration)
-        return assess(self.frame, manifest, self.model.ood)
+        return self.model.assess(self.frame, calibration)
+
+    def observe(self, calibration: Calibration) -> "Observed":
+        return Observed(self.sample, [self.assess(calibration).observation])
+
+
+class Observed(NamedTuple):
+    """One input of a stone whose result is known: a still, several stills, or a recording."""
+
+    sample: Sample
+    observations: list[Observation]
+
+
+def measure_picture(path: Path, models: Sequence[HeldOutModel], network: Network) -> list[Measurements]:
+    """Calibration's one way into the network. The models share a backbone, so the picture passes it once."""
+    frame = read_frame(path, Limits())
+    layout = lay_tiles(erase_text(frame, find_text(frame)), models[0].manifest.preprocessing)
+    maps, found = network.run([tile.pixels for tile in layout.tiles]), []
+    for model in models:
+        own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps
+        found.append(inference.measure(layout, own, network, model.manifest))
+    return found
 
 
 def run_held_out(samples: list[Sample], models: list[HeldOutModel], network: Network) -> list[list[HeldOut]]:
-    """For each model, its images. The models share a backbone, so an image passes the network once."""
+    """For each model, its images."""
     images: list[list[HeldOut]] = [[] for _ in models]
     wanted = [sample for sample in samples if any(sample.digest in model.digests for model in models)]
     for sample in track(wanted, "Classifying held-out images"):
-        frame = read_frame(sample.path, Limits())
-        layout = lay_tiles(erase_text(frame, find_text(frame)), models[0].manifest.preprocessing)
-        maps = network.run([tile.pixels for tile in layout.tiles])
-        for found, model in zip(images, models, strict=True):
-            if sample.digest in model.digests:
-                own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps
-                found.append(HeldOut(sample, inference.measure(layout, own, network, model.manifest), model))
+        own = [at for at, model in enumerate(models) if sample.digest in model.digests]
+        frames = measure_picture(sample.path, [models[at] for at in own], network)
+        for at, frame in zip(own, frames, strict=True):
+            images[at].append(HeldOut(sample, frame, models[at]))
     return images
 
 
-def measure(images: list[HeldOut], calibration: Calibration) -> SplitResults:
-    samples = [image.sample for image in images]
-    answers = [image.assess(calibration).answer for image in images]
-    taught = [entry.label for entry in images[0].model.manifest.classes]
-    labels = dict.fromkeys([*taught, *(sample.label for sample in samples)])
-    overall, by_class = tally(samples, answers), {label: tally(samples, answers, label) for label in labels}
-    recalls = [counts.leading for counts in by_class.values() if counts.leading.of]
+def replay(
+    video: ReplayedVideo,
+    model: HeldOutModel,
+    calibration: Calibration,
+    network: Network,
+    known: Mapping[Path, Observation],
+) -> Observed:
+    """`known` are the pictures that have been observed as stills, by the same model."""
+    seen, observations = dict[Path, Observation](), []
+    for path, unusable in video.frames:
+        if path and path not in seen:
+            seen[path] = known.get(path) or _observe(path, model, calibration, network)
+        times = {name: getattr(unusable, name) for name in ("time", "start", "end", "held")}
+        observations.append(replace(seen[path], **times) if path else unusable)
+    return Observed(video.sample, observations)
+
+
+def _observe(path: Path, model: HeldOutModel, calibration: Calibration, network: Network) -> Observation:
+    try:
+        (frame,) = measure_picture(path, [model], network)
+    except InputError as error:
+        raise TrainingError(f"{path}, a frame of a recording: {error} Restore it from a backup.") from None
+    return model.assess(frame, calibration).observation
+
+
+def names(label: str, component: str) -> bool:
+    """Whether a class is right for what the laboratory found. A subtype is, for its component."""
+    return component in (label, component_of(label))
+
+
+def was_found(label: str, sample: Sample) -> bool:
+    return any(names(label, component) for component, _ in sample.shares or [(sample.label, 1)])
+
+
+def tally(
+    samples: Sequence[Sample],
+    answers: Sequence[Answer],
+    label: str | None = None,
+    mixtures: Sequence[list[str]] = (),
+) -> Tally:
+    """For the inputs of one main component, or for all. `mixtures` are the types that each named."""
+    groups = np.array([sample.specimen for sample in samples])
+    leading = np.array([answer.classes[0].label if answer.classes else "" for answer in answers])
+    status = np.array([answer.status for answer in answers])
+    pairs = zip(samples, answers, strict=True)
+    covered = np.array([any(names(one, sample.main) for one in answer.plausible) for sample, answer in pairs])
+    right = np.array([names(one, sample.main) for one, sample in zip(leading, samples, strict=True)])
+    own, ok = np.array([not label or names(label, sample.main) for sample in samples]), status == "ok"
+
+    def share(hits: Mask, among: Mask = own) -> Share:
+        count, of = int((hits & among).sum()), int(among.sum())
+        return Share(count=count, of=of, interval=share_interval(count, list(groups[among])) if of else None)
+
+    found_second = claimed_falsely = None
+    if label and mixtures and all(sample.shares for sample in samples):
+        claimed = np.array([label in mixture for mixture in mixtures])
+        found_second = share(claimed, np.array([any(names(label, c) for c in s.second) for s in samples]))
+        claimed_falsely = share(np.array([not was_found(label, sample) for sample in samples]), claimed)
+    return Tally(
+        groups=len(set(groups[own])),
+        right=share(ok & right),
+        wrong=share(ok & ~right),
+        uncertain=share(status == "uncertain"),
+        rejected=share(status == "rejected"),
+        leading=share(right),
+        plausible=share(covered),
+        right_when_named=share(right, ok & (leading == label) if label else ok),
+        found_second=found_second,
+        claimed_falsely=claimed_falsely,
+    )
+
+
+def measure(inputs: Sequence[Observed], manifest: Manifest) -> SplitResults:
+    samples, verdicts = (
+        [one.sample for one in inputs],
+        [conclude(one.observations, manifest) for one in inputs],
+    )
+    answers = [verdict.answer for verdict in verdicts]
+    mixtures = [[part.label for part in verdict.mixture] for verdict in verdicts]
+    by_class = {entry.label: tally(samples, answers, entry.label, mixtures) for entry in manifest.classes}
+    recalls = [counts.leading.count / counts.leading.of for counts in by_class.values() if counts.leading.of]
+    overall = tally(samples, answers)
     named = overall.right_when_named
     return SplitResults(
-        images=len(images),
+        images=len(inputs),
         groups=overall.groups,
-        accuracy=overall.leading.count / len(images),
-        balanced_accuracy=np.mean([recall.count / recall.of for recall in recalls]),
-        ok=named.of / len(images),
+        accuracy=overall.leading.count / len(inputs),
+        balanced_accuracy=np.mean(recalls or [0]),
+        ok=named.of / len(inputs),
         accuracy_when_ok=named.count / named.of if named.of else None,
-        rejected=overall.rejected.count / len(images),
-        coverage=overall.plausible.count / len(images),
+        rejected=overall.rejected.count / len(inputs),
+        coverage=overall.plausible.count / len(inputs),
         overall=overall,
         by_class=by_class,
     )

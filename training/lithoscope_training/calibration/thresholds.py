@@ -1,108 +1,80 @@
-"""The temperature, the threshold for `plausible`, and the threshold for `ok`, each from held-out results."""
-
-from dataclasses import replace
-from itertools import dropwhile
-from math import ceil
+"""The temperature, the threshold for `plausible`, and a type's threshold for `ok`, from held-out results."""
 
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray, Mask, softmax
-from lithoscope_training.calibration.bounds import Outcomes, specimens_needed
-from lithoscope_training.core.metrics import equal_weights
+from lithoscope.decide.verdict import LEAST_CONFIDENT
+from lithoscope.image.arrays import FloatArray, softmax
+from lithoscope_training.calibration.bounds import CONFIDENCE, Outcomes, specimens_needed
 
 NEVER_OK = 1.0
-_LEAST_CONFIDENT = 2 / 3  # sure answers must not make room for ones that are little better than a toss-up
-# Of the error rate. A true error just under the rate would miss it in half of all batches of new patients.
-_MOST_OBSERVED = 0.7
-_CANDIDATES = 100
-_FIRST_SHARE = 0.25  # of the eligible answers pass the first threshold that is tested,
-_FIRST_SPECIMENS = 10  # or so many times the fewest specimens that could support the rate
-_ROOM = 0.7  # of the rate: their bound, if they were all right
 _TEMPERATURES = np.geomspace(0.05, 50, 400)
+_FIRST_SHARE = 0.5  # of a type's answers pass the first threshold that is tested,
+_FIRST_ERRORS = (2, 20)  # or as many as leave room for the first of these errors, and at most the second
+_STEPS = 60  # in the number of errors that a threshold has room for
 
 
-def fit_temperature(logits: FloatArray, truth: FloatArray, specimens: int) -> float:
-    """The temperature of least class-balanced log loss.
+def fit_temperature(logits: FloatArray, truth: FloatArray, weights: FloatArray) -> float:
+    """The temperature of least log loss. The `weights` add up to the number of specimens.
 
     The targets are softened as Platt's are: on n specimens that are all right, the unsoftened loss
     would fall for ever, and promise a certainty that n specimens cannot show.
     """
-    count, classes = logits.shape
+    (count, classes), specimens = logits.shape, weights.sum()
     targets = np.full(logits.shape, 1 / ((specimens + 2) * (classes - 1)))
     targets[np.arange(count), truth] = (specimens + 1) / (specimens + 2)
-    weights = equal_weights(truth)
     losses = [-weights @ (targets * np.log(softmax(logits / t) + 1e-300)).sum(axis=1) for t in _TEMPERATURES]
     return float(_TEMPERATURES[np.argmin(losses)])
 
 
-def fit_plausible(true_probabilities: FloatArray, outcomes: Outcomes, rate: float) -> float:
+def fit_plausible(true_probabilities: FloatArray, weights: FloatArray, rate: float) -> float:
     """The conformal threshold: ruling out the classes below it loses the truth at most at `rate`.
 
     Each of n specimens weighs 1 / (n + 1), and the next one counts as lost.
     A class that is more probable than the rate itself is never ruled out.
     """
     order = np.argsort(true_probabilities)
-    weights = outcomes.weights[order]
+    weights = weights[order]
     lost = (1 + np.cumsum(weights) - weights) / (weights.sum() + 1)  # with the threshold at each answer
     allowed = true_probabilities[order][lost <= rate + 1e-9]
-    return min(rate, float(allowed[-1] if len(allowed) else true_probabilities.min()))
+    return float(min([rate, *(allowed[-1:] if len(allowed) else true_probabilities)]))
 
 
-def fit_confident(
-    probabilities: FloatArray, eligible: Mask, outcomes: Outcomes, rate: float, known: float = NEVER_OK
-) -> float:
-    """The least probability of an `ok` answer at which the error's upper confidence bound is within `rate`.
-
-    `probabilities` are the leading class's, and `eligible` marks the answers with no other doubt.
-    No threshold lies below all of them, unless it is `known` from other answers.
+def fit_confident(probabilities: FloatArray, outcomes: Outcomes, rate: float) -> float:
+    """The least probability at which one type may be named, from the answers that would name it.
 
     The thresholds are tested from strict to lax, and the first that fails ends the search. That is the fixed
     sequence of Learn then Test (Angelopoulos et al., arXiv 2110.01052): however many are tried, the chance
     of passing one that does not keep the rate is that of a single test.
     """
-    candidates, least = _candidates(probabilities, eligible, outcomes, rate), NEVER_OK
-    if candidates and known < candidates[-1][0]:
-        candidates[-1] = known, candidates[-1][1]
-    for threshold, answered in candidates:
-        if outcomes.error_bound(answered) > rate:
+    least = NEVER_OK
+    for threshold in _candidates(probabilities, outcomes.weights, rate):
+        if outcomes[probabilities >= threshold].p_value(rate) > 1 - CONFIDENCE:
             break
-        if 1 - outcomes.accuracy(answered) <= _MOST_OBSERVED * rate:
-            least = threshold
+        least = threshold
     return least
 
 
-def more_specimens(probabilities: FloatArray, eligible: Mask, outcomes: Outcomes, rate: float) -> int | None:
-    """Roughly how many more would let the first threshold pass, if the errors stay as they are.
+def _candidates(probabilities: FloatArray, weights: FloatArray, rate: float) -> list[float]:
+    """Thresholds in falling order. No answer's truth enters.
 
-    None if even the surest answers are wrong too often.
+    A test on few answers fails by chance, and would end the sequence. So it does not begin with the fewest,
+    and goes on only to those numbers of answers that leave room for a further error.
     """
-    for _, answered in _candidates(probabilities, eligible, outcomes, rate)[:1]:
-        error, bound = 1 - outcomes.accuracy(answered), outcomes.error_bound(answered)
-        if error <= _MOST_OBSERVED * rate:  # without errors a bound falls as 1 / n, and otherwise as 1 / √n
-            exact = max(specimens_needed(rate) / outcomes.count(answered), bound / rate)
-            factor = ((bound - error) / (rate - error)) ** 2 if error else exact
-            return max(1, ceil((outcomes.specimens.max() + 1) * (factor - 1) - 1e-9))
-    return None
-
-
-def _candidates(
-    probabilities: FloatArray, eligible: Mask, outcomes: Outcomes, rate: float
-) -> list[tuple[float, Mask]]:
-    """Thresholds in falling order, each with the answers that it lets through. No answer's truth enters.
-
-    A test on few answers fails by chance, and would end the sequence. So the first threshold lets a fair
-    share of them through, and enough to pass with room to spare if they were right; or else all there are.
-    """
-    eligible = eligible & (probabilities >= _LEAST_CONFIDENT)
-    if not eligible.any():
+    order = np.argsort(-probabilities)
+    passing = np.cumsum(weights[order]).round(9)
+    if not len(passing):
         return []
-    levels = np.quantile(probabilities[eligible], np.arange(_CANDIDATES) / _CANDIDATES, method="lower")
-    rising = [(level, eligible & (probabilities >= level)) for level in np.unique(levels).tolist()]
-    enough = min(_FIRST_SHARE * outcomes.weights[eligible].sum(), _FIRST_SPECIMENS * specimens_needed(rate))
-    flawless = replace(outcomes, right=np.ones(len(eligible), bool))
-
-    def too_few(candidate: tuple[float, Mask]) -> bool:
-        answered = candidate[1]
-        return outcomes.weights[answered].sum() < enough or flawless.error_bound(answered) > _ROOM * rate
-
-    return list(dropwhile(too_few, rising[::-1])) or rising[:1]
+    total = passing[-1]
+    errors = np.unique(np.geomspace(1, 1 + rate * total, _STEPS).astype(int) - 1)
+    sizes = np.array([specimens_needed(rate, wrong) for wrong in errors.tolist()], float)
+    sizes = sizes[sizes <= total]
+    first = min(total, np.clip(_FIRST_SHARE * total, *(specimens_needed(rate, n) for n in _FIRST_ERRORS)))
+    if (weights == 1).all():  # answers that give no room for a whole error more can only do harm
+        first = max(sizes[sizes <= first], default=first)
+    last = np.linspace(max([first, *sizes]), total, 8)
+    reached = passing.searchsorted(np.concatenate([[first], sizes[sizes > first], last]))
+    ranked = probabilities[order]
+    counts = np.searchsorted(-ranked, -ranked[reached], side="right")  # equal answers pass together
+    # Just above the surest answer that is left out: those that pass are then a fair sample of what will.
+    levels = np.append(np.nextafter(ranked, 2), LEAST_CONFIDENT)
+    return [level for level in np.unique(levels[counts])[::-1].tolist() if level < 1]

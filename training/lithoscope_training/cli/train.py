@@ -27,6 +27,7 @@ def train(
     family: FamilyName | None = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**63))] = None,
     resume: bool = False,
+    independent: bool = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Train a model on labelled images, and export it.
@@ -45,6 +46,8 @@ def train(
         The same seed, data and machine give the same model. The default is 0.
     resume
         Go on from the last checkpoint, with its recipe and seed.
+    independent
+        State that no two images show one specimen. Without this or groups, a model gives no ok.
     device
         Where the network runs. auto takes the GPU if it works, and otherwise the CPU.
     """
@@ -55,11 +58,16 @@ def train(
         if not chosen or chosen.data.masks:
             require_review(data)
         from lithoscope_training import run
-    if manifest := run.train(data, out, chosen, seed, resume=resume, family=family, device=device):
+    manifest = run.train(
+        data, out, chosen, seed, resume=resume, family=family, independent=independent, device=device
+    )
+    if manifest:
         _report(manifest, out)
 
 
-def export(checkpoint: Path, data: Path, /, *, out: Path, no_source_views: bool = False) -> None:
+def export(
+    checkpoint: Path, data: Path, /, *, out: Path, no_source_views: bool = False, independent: bool = False
+) -> None:
     """Make a bundle from a checkpoint and the data that it was trained on.
 
     Parameters
@@ -72,23 +80,29 @@ def export(checkpoint: Path, data: Path, /, *, out: Path, no_source_views: bool 
         The bundle's folder.
     no_source_views
         Keep only each prototype's own crop: not the tile around it, nor its neighbours.
+    independent
+        As for train.
     """
     with needs_train_extra():
         from lithoscope_training.core.checkpoint import bundle_beside, load_checkpoint
+        from lithoscope_training.data.dataset import as_independent
         from lithoscope_training.export.bundle import export_bundle
     stored = load_checkpoint(checkpoint)
+    if independent:
+        stored.state.recipe = as_independent(stored.state.recipe)
     dataset = stored.state.load_data(data)
     views = stored.state.recipe.export.source_views and not no_source_views
     _report(export_bundle(stored, dataset, out, source_views=views, origin=bundle_beside(checkpoint)), out)
 
 
 def _report(manifest: Manifest, out: Path) -> None:
-    for name, results in manifest.results.items():
+    kinds = {"images": manifest.results, "recordings": manifest.recording_results or {}}
+    for kind, name, results in ((kind, *item) for kind, found in kinds.items() for item in found.items()):
         when_ok = (
             "" if results.accuracy_when_ok is None else f" ({results.accuracy_when_ok:.1%} of them right)"
         )
         console.print(
-            f"{name}, {results.images} images: balanced accuracy {results.balanced_accuracy:.3f}, "
+            f"{name}, {results.images} {kind}: balanced accuracy {results.balanced_accuracy:.3f}, "
             f"accuracy {results.accuracy:.3f}; {results.ok:.1%} ok{when_ok}, "
             f"{results.rejected:.1%} rejected; plausible holds the truth in {results.coverage:.1%}."
         )

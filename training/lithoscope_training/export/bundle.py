@@ -1,7 +1,9 @@
 """Put a bundle together from a checkpoint and its data."""
 
+from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
+from statistics import fmean
 
 from lithoscope.bundle.editing import with_edits_of
 from lithoscope.bundle.folder import (
@@ -15,13 +17,21 @@ from lithoscope.bundle.folder import (
 from lithoscope.bundle.manifest import Calibration, Manifest, Neighbour
 from lithoscope.bundle.session import Device, Network
 from lithoscope.explain.descriptors import named
-from lithoscope.io.terminal import console, warn
-from lithoscope_training.calibration.held_out import HeldOut, HeldOutModel, measure, run_held_out
-from lithoscope_training.calibration.run import calibrate
+from lithoscope.io.terminal import console, track, warn
+from lithoscope_training.calibration.held_out import (
+    HeldOut,
+    HeldOutModel,
+    Observed,
+    measure,
+    replay,
+    run_held_out,
+)
+from lithoscope_training.calibration.run import calibrate_answers, calibrate_frames
+from lithoscope_training.cohort.replays import read_replays
 from lithoscope_training.core.checkpoint import Checkpoint, RunState
 from lithoscope_training.core.family import ExportedModel, ExportedRefit, family_of
 from lithoscope_training.data.dataset import Dataset
-from lithoscope_training.data.samples import TEST, TRAIN, VAL, mark
+from lithoscope_training.data.samples import TEST, TRAIN, VAL, Sample, mark
 from lithoscope_training.data.seen import seen_groups
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.card import card_warnings, count_contributors
@@ -88,8 +98,7 @@ def export_bundle(
     manifest = manifest.model_copy(update={"prototypes": prototypes, "warnings": warnings})
     models = [HeldOutModel({s.digest for s in dataset.split(name)}, manifest, ood) for name in (TEST, VAL)]
     models += [_refitted_model(refit, manifest, statistics) for refit in model.refits]
-    manifest = _calibrated(manifest, state, *run_held_out(dataset.samples, models, network))
-    return _write(Bundle(manifest, files), out, origin)
+    return _write(Bundle(_calibrated(manifest, state, dataset, models, network), files), out, origin)
 
 
 def _write(bundle: Bundle, out: Path, origin: Manifest | None) -> Manifest:
@@ -113,30 +122,69 @@ def _write(bundle: Bundle, out: Path, origin: Manifest | None) -> Manifest:
 
 
 def _calibrated(
-    manifest: Manifest, state: RunState, test: list[HeldOut], val: list[HeldOut], *refitted: list[HeldOut]
+    manifest: Manifest, state: RunState, dataset: Dataset, models: list[HeldOutModel], network: Network
 ) -> Manifest:
-    """With its calibration, results and warnings. `refitted` has the images of each of the state's refits."""
-    recipe = state.recipe
+    """With its calibration, results and warnings. The `models` are for `test`, for `val`, and the refits."""
+    recipe, judge = state.recipe, _judges(state, dataset, models)
+    for sample in (others := [*dataset.mixed, *dataset.unlearnt]):
+        if model := judge(sample):
+            model.digests.add(sample.digest)
+    test, val, *refitted = run_held_out([*dataset.samples, *others], models, network)
     by_refit = list(zip(state.refits, refitted, strict=True))
     folds = [images for refit, images in by_refit if not refit.left_out]
     held_out = [image for images in (val, *folds) for image in images]
-    if not held_out:
+    if not (taught := [image for image in held_out if image.sample.label in state.labels]):
         raise TrainingError("No group can be held out to calibrate on. Add images from other specimens.")
 
-    grouped = recipe.data.independent or all(image.sample.group for image in held_out)
-    calibration, more = calibrate(held_out, recipe.export, "specimens" if grouped else "images")
-    left_out = {
-        r.left_out: measure(images, calibration).ok for r, images in by_refit if r.left_out and images
+    calibration = calibrate_frames(taught, recipe.export)
+    stills = {
+        name: [i.observe(calibration) for i in images] for name, images in ((VAL, held_out), (TEST, test))
     }
+    known = {still.sample.path: still.observations[0] for some in stills.values() for still in some}
+    recordings: dict[str, list[Observed]] = {VAL: [], TEST: []}
+    videos = [(video, model) for video in read_replays(dataset) if (model := judge(video.sample))]
+    for video, model in track(videos, "Replaying recordings") if videos else ():
+        name = TEST if video.sample.split == TEST else VAL
+        recordings[name].append(replay(video, model, calibration, network, known))
+
+    manifest = manifest.model_copy(update={"calibration": calibration})
+    calibration, unnamed = calibrate_answers(
+        stills[VAL], recordings[VAL], manifest, independent=recipe.data.independent
+    )
+    left_out = {r.left_out: _share_ok(images, calibration) for r, images in by_refit if r.left_out and images}
     calibration = calibration.model_copy(update={"folds": len(folds) or None, "left_out": left_out or None})
-    results = {
-        name: measure(images, calibration) for name, images in ((VAL, held_out), (TEST, test)) if images
-    }
-    manifest = manifest.model_copy(update={"calibration": calibration, "results": results})
+    manifest = manifest.model_copy(update={"calibration": calibration})
+    results, filmed = (
+        {name: measure(inputs, manifest) for name, inputs in kind.items() if inputs}
+        for kind in (stills, recordings)
+    )
+    manifest = manifest.model_copy(update={"results": results, "recording_results": filmed or None})
     # Without folds, the loader has already warned of the classes that `val` lacks.
-    unmeasured = set(state.labels if recipe.data.folds else ()) - {image.sample.label for image in held_out}
-    warnings = [*manifest.warnings, *card_warnings(manifest, unmeasured, more)]
+    unmeasured = set(state.labels if recipe.data.folds else ()) - {image.sample.label for image in taught}
+    warnings = [*manifest.warnings, *card_warnings(manifest, unmeasured, unnamed)]
     return manifest.model_copy(update={"warnings": warnings})
+
+
+def _judges(
+    state: RunState, dataset: Dataset, models: list[HeldOutModel]
+) -> Callable[[Sample], HeldOutModel | None]:
+    """For any input, the model that has learnt nothing from its group, if there is one."""
+    test, val, *refitted = models
+    folds = [model for refit, model in zip(state.refits, refitted, strict=True) if not refit.left_out]
+    learnt = [s for s in (*dataset.samples, *dataset.mixed) if s.split == TRAIN and s.digest in state.splits]
+    fold_of = {s.specimen: next((fold for fold in folds if s.digest in fold.digests), None) for s in learnt}
+
+    def judge(sample: Sample) -> HeldOutModel | None:
+        if sample.split == TEST:
+            return test
+        # Without folds, what lies in `train` is left out even if it was not learnt, to keep the frequencies.
+        return fold_of.get(sample.specimen, val) if folds or sample.split == VAL else None
+
+    return judge
+
+
+def _share_ok(images: list[HeldOut], calibration: Calibration) -> float:
+    return fmean(image.assess(calibration).answer.status == "ok" for image in images)
 
 
 def _refitted_model(
@@ -160,6 +208,7 @@ def _check_finished(state: RunState) -> None:
 
 def _initial_manifest(state: RunState, dataset: Dataset, model: ExportedModel, given: Dataset) -> Manifest:
     """`given` has the splits as they were before `val` joined `train`."""
+    seen = [*dataset.samples, *dataset.mixed, *dataset.unlearnt]
     return Manifest(
         family=state.recipe.family,
         demo=state.recipe.export.demo,
@@ -172,6 +221,6 @@ def _initial_manifest(state: RunState, dataset: Dataset, model: ExportedModel, g
         seed=state.seed,
         data=given.counts(),
         contributors=count_contributors(given, independent=state.recipe.data.independent),
-        seen={name: sorted(mark(sample.digest) for sample in dataset.split(name)) for name in (TRAIN, VAL)},
+        seen={name: sorted(mark(s.digest) for s in seen if s.split == name) for name in (TRAIN, VAL)},
         seen_groups=seen_groups(dataset),
     )
