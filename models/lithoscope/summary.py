@@ -39,6 +39,7 @@ class ReferenceSummary(ResultPart):
 
     title: str = Field(description="The reference's full name.")
     short_title: str = Field(description="Its name among those of its own class.")
+    extent: str = Field(default="region", description="What is compared: `region` or `whole stone`.")
     crop: Box = Field(description="The part of the frame to show beside its picture.")
     contribution: Quantity = Field(description="To its own class.")
     details: list[Quantity] = Field(
@@ -89,7 +90,10 @@ class FrameSummary(Summary):
     outlines: list[Outline] = Field(description="To draw on the frame.")
     references: dict[str, ReferenceSummary] = Field(description="By the prototype's `id`.")
     classes: list[ClassSummary] = Field(description="The leading class first.")
-    scale: Quantity = Field(description="The largest similarity. All heatmaps run from 0 to this.")
+    scale: Quantity = Field(description="The largest similarity, where the colours of all heatmaps end.")
+    scale_start: Quantity = Field(
+        default=Quantity(name="Similarity", value=0, text="0.0"), description="Where their colours begin."
+    )
     tiles: list[str] = Field(description="How many tiles did not count, for each reason.")
 
 

@@ -1,5 +1,6 @@
 """Boxes are checked against the screen: what lies under one is looked for in the picture that was sent."""
 
+import base64
 import json
 
 import cv2
@@ -9,7 +10,9 @@ from playwright.sync_api import expect
 
 from browser.chromium import DESKTOP, TABLET
 from browser.steps import answer, button, examine, file, live_answer, play, roi_in, saved_result
-from support.pictures import with_orientation
+from lithoscope.drawing.canvas import STRIP, from_png
+from lithoscope.image.geometry import resize
+from support.pictures import phantom, with_orientation
 
 KEYS = "x", "y", "width", "height"
 SLACK = 3  # pixels of the picture
@@ -50,6 +53,24 @@ def test_boxes_and_the_heatmap_sit_on_their_pixels_at_each_width(viewer, jpeg, f
         viewer.get_by_role("checkbox", name="Whole picture").set_checked(whole)
         check_boxes(viewer, frame, result)
         assert viewer.evaluate("document.documentElement.scrollWidth") == size["width"]
+
+
+def test_the_heatmap_looks_as_in_the_overlay_and_one_click_gives_the_true_colour(viewer, client, jpeg, frame):
+    examine(viewer, jpeg)
+    viewer.get_by_role("checkbox", name="Whole picture").check()
+    viewer.get_by_role("checkbox", name="Boxes").uncheck()
+    first = client.post("/classify", content=jpeg["buffer"]).json()["prototypes"][0]
+    size = 640, round(640 * frame.shape[0] / frame.shape[1])
+    overlay, plain = from_png(base64.b64decode(first["overlay_png"]))[:-STRIP], resize(frame, *size)
+    stone = resize(phantom(["CYS"], 1).mask, *size) > 0
+
+    def difference(picture):
+        shown = resize(from_png(viewer.locator("#stage .pane").screenshot()), *size)
+        return np.median(np.abs(shown.astype(int) - picture).max(axis=2)[stone])
+
+    assert difference(overlay) < 12 < 50 < difference(plain)
+    viewer.get_by_role("checkbox", name="Heatmap").uncheck()
+    assert difference(plain) < 12 < 50 < difference(overlay)
 
 
 @pytest.mark.parametrize(("orientation", "size"), [(6, DESKTOP), (7, TABLET)])

@@ -99,10 +99,12 @@ def test_every_picture_of_the_demo_carries_the_warning_strip(demo, frame, result
     assert tuple(overlay[-STRIP, -1]) == tuple(sheet[0, 0]) == WARNING
 
 
-def test_an_overlay_leaves_most_of_the_stone_its_own_colour(demo):
+def test_an_overlay_fills_the_stone_and_leaves_the_tissue_its_own_colour(demo):
     frame, mask = (part[:, 200:840][40:680] for part in phantom(["CYS"], 1))  # 640 px: not resized
     overlay = from_png(base64.b64decode(demo.classify(frame).prototypes[0].overlay_png))[:-STRIP]
-    assert 0.5 < (overlay == frame).all(axis=2)[mask > 0].mean() < 1
+    changed, tissue = (overlay != frame).any(axis=2), (mask == 0) & (frame.max(axis=2) > 60)
+    assert changed[mask > 0].mean() > 0.7
+    assert changed[tissue].mean() < 0.05
 
 
 def test_a_region_of_interest_chooses_one_type_of_a_mixed_stone(demo):

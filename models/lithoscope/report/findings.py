@@ -7,21 +7,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from lithoscope.bundle.folder import Bundle
 from lithoscope.case.case import Case, Picture
 from lithoscope.drawing.canvas import square_from_png
-from lithoscope.drawing.overlay import Scene, draw_evidence
+from lithoscope.drawing.overlay import HeatmapPainter, Scene, ramp
 from lithoscope.engine import Engine, FrameAnalysis
 from lithoscope.image.arrays import Pixels
-from lithoscope.image.geometry import Box, around, clip, rescale, resize, whole
+from lithoscope.image.geometry import Box, around, clip, rescale, resize, square_inside, whole
+from lithoscope.image.outline import Outline
 from lithoscope.report.identifiers import ANONYMOUS, Identifiers
 from lithoscope.report.typesetting import PDF, SHEET, Medium, embed, typeset
 from lithoscope.result import DESCRIPTORS, CaseResult, Evidence, Result, marked, summary_of
 
 TITLE = "Lithoscope preliminary report"
 _NO_PICTURE = "No picture can be shown: the images behind this answer are no longer at hand."
-_FRAME, _SIGHTING, _SIGHTED_MATCH = 230, 112, 56  # the sides of the pictures, in points
-_MATCH, _HEATMAP = {1: 110, 2: 110, 3: 80}, {1: 96, 2: 96, 3: 68}  # by the number of marks
+_FRAME, _HEATMAP, _SIGHTING, _SIGHTED_MATCH = 230, 96, 100, 48  # the sides of the pictures, in points
+_MATCH = {1: 100, 2: 100, 3: 80}  # by the number of marks
+_LEGEND = 44, 6  # the colour scale's width and height
+_AROUND_STONE = 1.1  # a heatmap's side, over the stone's
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -79,7 +84,8 @@ class _Page:
             "frame": shown and self._frame(shown, entries, _FRAME),
             "caption": self._caption(),
             "recordings": recordings,
-            "evidence": f"What the marked regions{' of the frame at the top' * bool(recordings)} resemble",
+            "heatmaps": self._heatmaps(shown, entries, _HEATMAP) if shown and entries else None,
+            "evidence": f"What the marked places{' of the frame at the top' * bool(recordings)} resemble",
             "matches": [self._match(shown, entry, _MATCH[len(entries)]) for entry in entries]
             if shown
             else [],
@@ -118,6 +124,7 @@ class _Page:
             first = marked(picture.result)[:1]
             shows = {
                 "frame": self._frame(picture, first, _SIGHTING),
+                "heatmaps": self._heatmaps(picture, first, _SIGHTING) if first else None,
                 "caption": summary.frames[sighting.shown].name,
                 "matches": [self._match(picture, entry, _SIGHTED_MATCH) for entry in first],
             }
@@ -130,11 +137,40 @@ class _Page:
         }
 
     def _frame(self, picture: Picture, entries: list[Evidence], side: int) -> Json:
-        """The field of view, with the summary's outlines and the boxes of `entries`."""
+        """The field of view, with the stone's outline, those of the summary and the boxes of `entries`."""
         scene = Scene.of(picture.pixels, picture.view, picture.view.bounds, side * self._medium.density)
         outlines = [(part.kind, part.text, part.box) for part in summary_of(picture.result).outlines]
         boxes = [*outlines, *(("mark", entry.mark, entry.box) for entry in entries)]
-        return self._figure(scene.picture, [(kind, text, scene.place(box)) for kind, text, box in boxes])
+        placed = [(kind, text, scene.place(box)) for kind, text, box in boxes]
+        return self._figure(scene.outlined(scene.picture, _stone(picture.result)), placed)
+
+    def _heatmaps(self, picture: Picture, entries: list[Evidence], side: int) -> Json:
+        """The stone from close by: in its true colour, and under the heatmap of each of `entries`."""
+        result, stone, density = picture.result, _stone(picture.result), self._medium.density
+        part = clip(stone.bounds, entries[0].heatmap.box) if stone else entries[0].heatmap.box
+        part = around([part, *(entry.box for entry in entries)])
+        square = square_inside(
+            part, round(_AROUND_STONE * max(part.width, part.height)), whole(picture.pixels)
+        )
+        scene = Scene.of(picture.pixels, picture.view, around([part, square]), side * density)
+        painter, summary = HeatmapPainter(scene, stone, result.prototypes), summary_of(result)
+        return {
+            "plain": self._figure(scene.picture),
+            "maps": [
+                {
+                    "figure": self._figure(
+                        painter.paint(one.heatmap), [("mark", one.mark, scene.place(one.box))]
+                    ),
+                    "caption": f"Heatmap {one.mark}",
+                }
+                for one in entries
+            ],
+            "legend": {
+                "ramp": self._figure(ramp(*(density * length for length in _LEGEND))),
+                "start": summary.scale_start.text,
+                "end": summary.scale.text,
+            },
+        }
 
     def _match(self, picture: Picture, entry: Evidence, side: int) -> Json:
         """This region looks like that reference."""
@@ -144,6 +180,7 @@ class _Page:
         inner = [("mark", None, rescale(entry.box, words.crop, size))] if words.crop != entry.box else []
         return {
             "mark": entry.mark,
+            "caption": f"{words.extent.capitalize()} {entry.mark}",
             "region": self._figure(picture.view.cut(picture.pixels, words.crop, size)[0], inner),
             "reference": self._figure(resize(square_from_png(bundle.files[file]), size, size)),
             "title": words.title,
@@ -153,10 +190,7 @@ class _Page:
 
     def _details(self, picture: Picture, entries: list[Evidence]) -> Json:
         """The numbers behind the matches."""
-        result, summary = picture.result, summary_of(picture.result)
-        used = around([tile.box for tile in result.tiles if tile.used])
-        scene = Scene.of(picture.pixels, picture.view, used, _HEATMAP[len(entries)] * self._medium.density)
-        columns, notes = [], []
+        summary, columns, notes = summary_of(picture.result), [], []
         for entry in entries:
             words, pair = summary.references[entry.id], entry.descriptors
             sets = {"local": (pair.local, words.local), "global": (pair.global_, words.global_)}
@@ -171,7 +205,6 @@ class _Page:
             columns.append(
                 {
                     "mark": entry.mark,
-                    "heatmap": self._figure(draw_evidence(scene, entry, summary.scale.value)),
                     "numbers": [dict(one) for one in (words.contribution, *words.details)],
                     "bars": bars,
                 }
@@ -179,8 +212,7 @@ class _Page:
             notes.append(words.note)
         if len(set(notes)) > 1:
             notes = [f"{entry.mark}: {note}" for entry, note in zip(entries, notes, strict=True)]
-        scale = f"The contours run from similarity 0 (violet) to {summary.scale.text} (yellow)."
-        return {"columns": columns, "words": _given(summary.runner_up, *dict.fromkeys(notes), scale)}
+        return {"columns": columns, "words": _given(summary.runner_up, *dict.fromkeys(notes))}
 
     def _figure(self, pixels: Pixels, boxes: Sequence[tuple[str, str | None, Box]] = ()) -> Json:
         """A picture and the boxes to draw on it, in points."""
@@ -190,6 +222,10 @@ class _Page:
 
         outlines = [in_points(box) | {"kind": kind, "text": text} for kind, text, box in boxes]
         return in_points(whole(pixels)) | {"svg": embed(pixels), "boxes": outlines}
+
+
+def _stone(result: Result) -> Outline:
+    return Outline(tuple(np.array(polygon, float) for polygon in result.stone_outline or ()))
 
 
 def _is_sighted(case: CaseResult) -> bool:

@@ -78,9 +78,17 @@
 #let said(one) = par[#badge(one.mark) #one.sentence] + if one.against != none { par(text(muted, one.against)) }
 #let side-by-side(cells) = grid(columns: (1fr,) * calc.max(2, cells.len()), column-gutter: 8pt, ..cells)
 #let match(one) = {
-  grid(columns: 2, gutter: 3pt, picture(one.region, caption: "Region " + one.mark), picture(one.reference, caption: one.title))
+  grid(columns: 2, gutter: 3pt, picture(one.region, caption: one.caption), picture(one.reference, caption: one.title))
   said(one)
 }
+
+#let legend((ramp, start, end)) = small[Similarity #start #box(picture(ramp)) #end]
+#let heatmaps((plain, maps, legend: scale)) = grid(
+  columns: (auto,) * (1 + maps.len()) + (1fr,), column-gutter: (4pt,) * maps.len() + (8pt,),
+  picture(plain, caption: "True colour"),
+  ..maps.map(one => picture(one.figure, caption: one.caption)),
+  par[*Where it resembles each reference*] + par(text(0.9em, legend(scale))),
+)
 
 // Every page repeats the identifiers, so one that is spelt out in code points must leave room for the report.
 #let bounded(value) = if value.clusters().len() > 450 { value.clusters().slice(0, 450).join() + "…" } else { value }
@@ -141,11 +149,14 @@
   block(above: 1.2em, sticky: true, strong(note))
   timelines.map(timeline).join()
   for one in pictured {
-    section(grid(columns: (auto, 1fr), column-gutter: 8pt, picture(one.frame), {
+    let heatmap = if one.heatmaps != none {
+      stack(spacing: 3pt, picture(one.heatmaps.maps.first().figure), text(0.8em, legend(one.heatmaps.legend)))
+    }
+    section(grid(columns: (auto, auto, 1fr), column-gutter: (3pt, 8pt), picture(one.frame), heatmap, {
       par[#strong(one.title): #text(1.1em, brief(one)) #h(1fr) #box(small(one.caption))]
       par(one.words.join(" "))
       for match in one.matches {
-        let words = said(match) + par(small[Region #match.mark, beside #match.title])
+        let words = said(match) + par(small[#match.caption, beside #match.title])
         grid(columns: (auto, auto, 1fr), column-gutter: (3pt, 8pt), picture(match.region), picture(match.reference), words)
       }
     }))
@@ -158,18 +169,18 @@
 #let details((columns, words)) = {
   let values = columns.map(column => column.bars.values()).flatten().map(one => one.value)
   let (low, high) = (calc.min(0, ..values), calc.max(1e-6, ..values))
-  let (unit, shades) = (if columns.len() > 2 { 30pt } else { 70pt } / (high - low), (local: ink, global: luma(140)))
+  let (unit, shades) = (if columns.len() > 2 { 25pt } else { 55pt } / (high - low), (local: ink, global: luma(140)))
   let signed(one) = box[#h((calc.min(0, one.value) - low) * unit)#bar(calc.abs(one.value) * unit, shades.at(one.kind)) #one.text]
   set text(0.82em)
   block[*Details* #h(1fr) #bar(8pt, shades.local) local: this picture #h(1em) #bar(8pt, shades.global) global: the training set]
   side-by-side(columns.map(column => {
-    let cells = column.bars.pairs().map(((name, pair)) => (name, stack(spacing: 2.5pt, ..pair.map(signed))))
+    let cells = column.bars.pairs().map(((name, pair)) => (name, ..pair.map(signed)))
     grid(
       columns: (auto, 1fr), column-gutter: 4pt,
-      picture(column.heatmap) + place(top + left, badge(column.mark)),
-      grid(columns: 2, column-gutter: 3pt, row-gutter: 6pt, align: horizon, ..cells.flatten()),
+      badge(column.mark),
+      grid(columns: cells.first().len(), gutter: 3.5pt, ..cells.flatten()),
     )
-    column.numbers.map(one => [#one.name #strong(one.text)]).join(linebreak())
+    column.numbers.map(one => [#one.name #strong(one.text)]).join(". ")
   }))
   par(text(muted, words.join(" ")))
 }
@@ -181,6 +192,7 @@
   if data.recordings != none { sightings(data.recordings) }
   paragraphs(data.omitted.map(strong))
   if data.details != none {
+    section(heatmaps(data.heatmaps))
     section(par(strong(data.evidence)) + side-by-side(data.matches.map(match)))
     section(details(data.details))
   }

@@ -8,7 +8,7 @@ import numpy as np
 from lithoscope.bundle.manifest import Manifest, PrototypeInfo
 from lithoscope.families.registry import family_of
 from lithoscope.image.geometry import Box, around, context_box, edges
-from lithoscope.result import ClassScore, Descriptors, Evidence, Result, scale_top
+from lithoscope.result import ClassScore, Descriptors, Evidence, Result, similarity_range
 from lithoscope.summary import ClassSummary, FrameSummary, Outline, Quantity, ReferenceSummary
 from lithoscope.wording.answer import reasons_in_brief, summarise_answer, with_note
 from lithoscope.wording.phrases import count, decimal, in_brief, listed, signed
@@ -25,7 +25,10 @@ def with_summary(result: Result, manifest: Manifest, *, live: bool = False) -> R
     # What the PACS listener remembers of a frame lacks the prototypes that its scores are made of.
     complete = len(result.prototypes) == len(manifest.prototypes)
     classes = [_class(score, result, manifest) for score in result.classes] if complete else []
-    second, top = classes[1] if result.prediction and len(classes) > 1 else None, scale_top(result.prototypes)
+    second = classes[1] if result.prediction and len(classes) > 1 else None
+    low, top = (
+        Quantity(name="Similarity", value=n, text=f"{n:.1f}") for n in similarity_range(result.prototypes)
+    )
     unused = Counter(tile.reason for tile in result.tiles if tile.reason)
     summary = FrameSummary(
         **dict(answer),
@@ -34,7 +37,8 @@ def with_summary(result: Result, manifest: Manifest, *, live: bool = False) -> R
         outlines=list(_outlines(result, manifest)),
         references=_references(result, manifest) if result.prototypes else {},
         classes=classes,
-        scale=Quantity(name="Similarity", value=top, text=f"{top:.1f}"),
+        scale=top,
+        scale_start=low,
         tiles=[
             f"{count(n, 'tile')}: {in_brief(code, stones=result.model.stones)}" for code, n in unused.items()
         ],
@@ -89,9 +93,12 @@ def _reference(
     details = {"Similarity": entry.similarity, "Agreement of local and global": pair.agreement}
     change = f"is moved toward {manifest.class_name(pair.rival)}" if pair.rival else "is changed"
     note = f"A bar is how far the similarity falls when that property {change}."
+    extent = f"whole {'stone' if manifest.stones else 'picture'}" if prototype.whole else "region"
+    kind = "generated" if generated else extent if prototype.whole else None
     return ReferenceSummary(
-        title=manifest.title(prototype) + " (generated)" * generated,
-        short_title=prototype.name or f"{'generated' if generated else 'reference'} {prototype.number}",
+        title=manifest.title(prototype) + (f" ({kind})" if kind else ""),
+        short_title=prototype.name or f"{kind or 'reference'} {prototype.number}",
+        extent=extent,
         crop=crop,
         contribution=Quantity(
             name=f"Contribution to {manifest.class_name(entry.label)}",

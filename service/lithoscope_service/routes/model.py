@@ -65,6 +65,7 @@ class Prototype(BaseModel):
     label: str = Field(description="The class that it belongs to.")
     number: int = Field(description="Its number within that class.")
     name: str | None = Field(description="What an expert calls it, if one has named it.")
+    whole: bool = Field(description="Whether it is a whole stone, and no region of one.")
     image_url: str = Field(
         examples=["/prototypes/UA/1.png?model=0a1b2c3d4e5f"],
         description="The path of its picture, from the service's root.",
@@ -249,6 +250,7 @@ def _describe_prototype(prototype: schema.PrototypeInfo, weight: float, model: S
         label=prototype.label,
         number=prototype.number,
         name=prototype.name,
+        whole=bool(prototype.whole),
         image_url=url,
         weight=weight,
         descriptors={"global": prototype.descriptors},

@@ -9,13 +9,16 @@ import pypdf
 import pytest
 
 from lithoscope import Limits
+from lithoscope.bundle.folder import Bundle
 from lithoscope.bundle.session import Network
-from lithoscope.drawing.canvas import WARNING, from_png
+from lithoscope.drawing.canvas import WARNING, from_png, mark_demo, to_png
+from lithoscope.image.geometry import around
 from lithoscope.report import typesetting
 from lithoscope.report.findings import Findings
 from lithoscope.report.identifiers import IdentifierError, Identifiers
 from lithoscope.report.reporter import Reporter
 from lithoscope.result import DEMO_NOTICE, marked
+from lithoscope.wording.frame import with_summary
 from support.dicoms import dataset, to_bytes
 from support.needs import ROOT
 from support.pictures import encode, swatches
@@ -79,6 +82,30 @@ def test_the_answer_comes_before_the_scores_and_the_frame_is_large():
     assert sorted(order, key=page.index) == order
     widest = max(one.image.width for one in pypdf.PdfReader(io.BytesIO(findings.pdf())).pages[0].images)
     assert widest / typesetting.PDF.density * 2.54 / 72 > 8  # centimetres
+
+
+def with_a_whole_stone(findings, side):
+    """Mark A is a whole stone's, and every reference's picture has this side."""
+    manifest, result = findings.bundle.manifest, findings.result
+    first, tile = marked(result)[0].id, around([entry.box for entry in marked(result)])
+    prototypes = [one.model_copy(update={"whole": one.id == first}) for one in manifest.prototypes]
+    manifest = manifest.model_copy(update={"prototypes": prototypes})
+    picture = to_png(mark_demo(np.full((side, side, 3), (7, 99, 201), np.uint8)))
+    files = {**findings.bundle.files, **{one.picture: picture for one in prototypes}}
+    entries = [one.model_copy(update={"box": tile}) if one.id == first else one for one in result.prototypes]
+    result = with_summary(result.model_copy(update={"prototypes": entries}), manifest)
+    return Findings(result, Bundle(manifest, files), findings.shown._replace(result=result))
+
+
+@pytest.mark.parametrize("side", [60, 600])
+def test_a_whole_stone_is_called_so_and_a_reference_of_any_size_fills_its_place(side):
+    findings = with_a_whole_stone(frame_findings(still("ok")), side)
+    (page,) = pages_of(write("pdf", findings, **PLANTED))
+    assert [
+        text for text in ("Whole stone A", "(whole stone)", "Region B", "True colour") if text not in page
+    ] == []
+    shown = np.abs(from_png(findings.sheet()).astype(int) - (7, 99, 201)).max(axis=2) < 4
+    assert shown.sum() == pytest.approx(2 * 200**2, rel=0.03)
 
 
 def test_a_result_without_descriptors_is_drawn_as_it_is(demo):
@@ -150,7 +177,7 @@ def test_a_procedure_is_one_page_with_each_sighting_beside_its_reference():
     texts += [text for one in summary.sightings for text in (one.span, one.brief, one.record)]
     texts += [tick.text for tick in summary.recordings[0].ticks]
     assert [text for text in texts if text not in page] == []
-    assert pictures_in(pdf) == 1 + 3 * len(summary.sightings)
+    assert pictures_in(pdf) == 2 + 4 * len(summary.sightings)  # with the one colour scale
 
 
 @pytest.mark.parametrize("status", ["ok", "uncertain", "rejected"])

@@ -17,7 +17,7 @@ const NOT_APART =
 
 export const cutGallery = (gallery) => ({
   lead:
-    "Every answer points to these reference cases, the model's prototypes. Each is one place in a training image. " +
+    "Every answer points to these reference cases, the model's prototypes. Each is cut from one training image. " +
     (gallery.neighbours_from_other_groups ? APART : NOT_APART),
   controls: () => null,
   card: (prototype, axis, groups) => prototypeCard(prototype, gallery, axis, groups),
@@ -36,7 +36,7 @@ function prototypeCard(prototype, gallery, axis, groups) {
       "div.pair",
       {},
       figure(sourceView(prototype, name), "In its source view"),
-      figure(enlargeable(prototype.image_url, name), "Close up"),
+      figure(enlargeable(prototype.image_url, name), prototype.whole ? `Whole ${gallery.model.stones ? "stone" : "picture"}` : "Region"),
     ),
     h("h4", {}, "Global descriptors"),
     descriptorBars([{ name: "global", values: prototype.descriptors.global, hatched: true }], axis),

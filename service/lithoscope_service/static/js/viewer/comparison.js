@@ -23,8 +23,9 @@ export function comparison(entry, { result, bitmap }, missing = "") {
     { name: "training set (global)", values: global, texts: words.global, hatched: true },
   ].filter(Boolean);
   const { score } = result.summary.classes.find(({ label }) => label === entry.label);
+  const subject = `This ${words.extent}`;
   const wider = words.crop.width > entry.box.width || words.crop.height > entry.box.height;
-  const region = [cutOut(bitmap, words.crop, SIDE, "This region"), wider && place(h("span.mark"), entry.box, words.crop)];
+  const region = [cutOut(bitmap, words.crop, SIDE, subject), wider && place(h("span.mark"), entry.box, words.crop)];
   const facts = (list) => h("dl.facts", {}, list.map(({ name, text }) => h("div", {}, h("dt", {}, name), h("dd", {}, text))));
   return h(
     "div.comparison",
@@ -33,7 +34,7 @@ export function comparison(entry, { result, bitmap }, missing = "") {
     h(
       "div.pair",
       {},
-      h("figure", {}, h("span.picture", {}, region), h("figcaption", {}, "This region")),
+      h("figure", {}, h("span.picture", {}, region), h("figcaption", {}, subject)),
       h("figure", {}, picture(entry.image_url, "The reference case"), h("figcaption", {}, referenceLink(entry, result))),
     ),
     h("div.numbers", {}, facts([words.contribution]), h("details", {}, h("summary", {}, "Details"), facts(words.details), h("p.ledger.muted", {}, score))),

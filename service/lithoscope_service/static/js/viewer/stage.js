@@ -1,8 +1,9 @@
 // The large frame, with its heatmap, boxes and drawn region.
 
 import { byId, fill, h, place } from "../common/dom.js";
-import { cutOut, heatmapCanvas, ramp } from "./canvases.js";
+import { cutOut } from "./canvases.js";
 import { around, wholeOf } from "./geometry.js";
+import { heatmapCanvas, outlineCanvas, ramp } from "./heatmap.js";
 import { evidenceMarks, outlineMarks, regionMark } from "./marks.js";
 import { RegionTool } from "./region.js";
 
@@ -23,7 +24,7 @@ export class Stage {
     byId("stage").append(this.#pane);
     this.#region = new RegionTool(this.#pane, onRegion);
     byId("clear-region").onclick = () => onRegion(null);
-    byId("fade").oninput = byId("boxes").onchange = () => this.#applyControls();
+    byId("fade").oninput = byId("heat").onchange = byId("boxes").onchange = () => this.#applyControls();
     byId("uncropped").onchange = () => this.#draw();
     this.#layers.marks.onpointerdown = (event) => {
       const id = event.target.closest(".mark")?.dataset.id;
@@ -62,18 +63,18 @@ export class Stage {
   }
 
   #drawEvidence() {
-    const [{ result }, view] = [this.#shot, this.#view];
+    const [{ result, bitmap }, view] = [this.#shot, this.#view];
     const { entries = [], chosen } = this.#choice ?? {};
-    const { scale } = result.summary;
-    fill(this.#layers.heat, chosen && place(heatmapCanvas(chosen.heatmap, scale.value), chosen.heatmap.box, view));
-    fill(byId("scale"), chosen && ["similarity 0", ramp(), scale.text]);
-    byId("fade").disabled = !chosen;
-    fill(this.#layers.marks, outlineMarks(result, view), evidenceMarks(entries, view, chosen));
+    const { scale, scale_start: start } = result.summary;
+    fill(this.#layers.heat, chosen && place(heatmapCanvas(chosen.heatmap, result, bitmap), chosen.heatmap.box, view));
+    fill(byId("scale"), chosen && [`similarity ${start.text}`, ramp(), scale.text]);
+    byId("fade").disabled = byId("heat").disabled = !chosen;
+    fill(this.#layers.marks, outlineCanvas(result, view), outlineMarks(result, view), evidenceMarks(entries, view, chosen));
     this.#applyControls();
   }
 
   #applyControls() {
-    this.#layers.heat.style.opacity = byId("fade").value / 100;
+    this.#layers.heat.style.opacity = byId("heat").checked ? byId("fade").value / 100 : 0;
     this.#layers.marks.hidden = !byId("boxes").checked;
   }
 }
