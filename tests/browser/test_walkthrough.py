@@ -17,7 +17,7 @@ SIZES = range(12, 33)  # in pixels, of the burned-in name as a bundle's pictures
 
 
 def test_a_department_becomes_a_served_model_in_one_sitting(tmp_path):
-    assert ["phantoms", "department", "--procedures", "40"] in COMMANDS
+    assert ["phantoms", "department", "--procedures", "100"] in COMMANDS
     assert not [words for words in COMMANDS[:-1] if {"--model", "--recipe"} & set(words)]
     with followed(tmp_path) as client:
         assert client.clicks <= 60
@@ -26,7 +26,7 @@ def test_a_department_becomes_a_served_model_in_one_sitting(tmp_path):
         assert metrics["model"]["id"] == client.get("/model").json()["id"]
         stones = metrics["stones"]
         assert stones["count"] == stones["with_video"] - stones["mixed"]["count"] == 20
-        assert stones["right"]["value"] >= 0.6  # kinds of CPU give different models: see the page
+        assert stones["right"]["value"] >= 0.8
         assert stones["wrong"]["value"] <= 0.05
         with viewing_a_later_procedure(client, tmp_path) as (page, label):
             expect(answer(page)).to_contain_text(find_stone(label).name)

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from lithoscope import Limits, LithoscopeError
+from lithoscope.decide.verdict import MOMENT
 from lithoscope.errors import UsageError
 from lithoscope.stones import matching_classes
 from lithoscope_training.cli.phantoms import phantoms
 from lithoscope_training.laboratory import read_laboratory
-from lithoscope_training.phantoms.department import plan_procedure, write_department, write_workbook
+from lithoscope_training.phantoms.department import Stone, plan_procedure, write_department, write_workbook
 from support.videos import sample_video
 
 
@@ -54,16 +55,43 @@ def test_a_larger_department_begins_with_the_smaller_one(department, tmp_path):
     assert (tmp_path / file).read_bytes() == (folder / file).read_bytes()
 
 
+def test_four_stones_in_ten_are_mixed_and_the_laboratory_says_so():
+    procedures = [plan_procedure(0, index) for index in range(100)]
+    stones = [pair for one in procedures for pair in zip(one.stones, one.compositions, strict=True)]
+    kinds = Counter(stone.arrangement for stone, _ in stones)
+    assert kinds == {"pure": 62, "patch": 20, "core": 10, "hidden": 10}
+    for stone, shares in stones:
+        assert [label for label, share in shares.items() if share >= 20] == stone.labels
+        assert max(shares, key=shares.get) == stone.labels[0]
+
+
+@pytest.mark.parametrize("arrangement", ["core", "hidden"])
+def test_a_core_shows_only_after_its_shell_and_a_hidden_one_never(tmp_path, monkeypatch, arrangement):
+    planned = plan_procedure(0, 0)._replace(stones=[Stone(["WW", "UA"], arrangement)])
+    monkeypatch.setattr("lithoscope_training.phantoms.department.plan_procedure", lambda *_: planned)
+    write_department(tmp_path, 1, 0)
+    recording = json.loads((tmp_path / "truth.json").read_text())["procedures"][0]["recordings"][0]
+    video = cv2.VideoCapture(tmp_path / recording["file"])
+    frames = [video.read()[1] for _ in range(recording["frames"])]
+    close = [(one["frame"], *one["point"]) for one in recording["stone_frames"]]
+    orange = [np.median(frames[n][y - 20 : y + 20, x - 20 : x + 20, 2]) > 185 for n, x, y in close]
+    assert orange == sorted(orange)
+    if arrangement == "core":
+        assert orange.count(False) > MOMENT * recording["rate"] > orange.count(True) > recording["rate"]
+    else:
+        assert not any(orange)
+
+
 def test_seeds_share_no_number_and_some_patients_return():
-    procedures = [plan_procedure(seed, index) for seed in (0, 1, 10) for index in range(120)]
+    procedures = [plan_procedure(seed, index) for seed in (0, 1, 10) for index in range(100)]
     for field in ("number", "accession", "folder"):
-        assert len({getattr(procedure, field) for procedure in procedures}) == 360
-    assert Counter(Counter(procedure.patient for procedure in procedures).values()) == {1: 306, 2: 27}
+        assert len({getattr(procedure, field) for procedure in procedures}) == 300
+    assert Counter(Counter(procedure.patient for procedure in procedures).values()) == {1: 264, 2: 18}
 
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_both_forms_of_workbook_are_read_back_and_match_the_folders(tmp_path, seed):
-    procedures = [plan_procedure(seed, index) for index in range(40)]
+    procedures = [plan_procedure(seed, index) for index in range(50)]
     write_workbook(tmp_path / "lab.xlsx", procedures, seed)
     laboratory = read_laboratory(tmp_path / "lab.xlsx")
     assert not laboratory.problems

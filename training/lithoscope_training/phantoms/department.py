@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
@@ -13,16 +14,21 @@ from numpy.random import Generator
 
 from lithoscope.io.terminal import track
 from lithoscope_training.errors import needs_train_extra
-from lithoscope_training.phantoms.recording import RATE, RECORDERS, explore, record, render_site
+from lithoscope_training.phantoms.recording import RATE, RECORDERS, Site, explore, record, render_site
 
-# The procedures in order, repeated as needed. "+" joins the types of a mixed stone, and "&" two stones.
+# The procedures in order, repeated as needed. "&" joins two stones, and `_ARRANGEMENTS` a mixed one's types.
+# Two types are common, since a model names a type only once some twenty stones have borne it out.
 _PLAN = (
-    "WW UA WD WW STR UA WW+WD WD WW STR WD WW CYS UA STR WW UA&WW WD WW UA "
-    "STR WW WD UA+WW UA STR WD WW UA WW WD STR WW STR+WD UA WD WW STR UA WW"
+    "WW UA WD WW+WD WW WD WW>WD WW WD/WW WD WD+WW WW WD WW+UA WW WW/WD WW&WD WD WW+WD WW "
+    "WD>WW WD WW WW+WD WD WW WD/WW WD WW>UA WW WW+WD WD WW WD+WW WW WW>WD UA WD WW/WD WW "
+    "WW+WD WD WW WD/WW UA WW+WD WD WW>WD WW WD+WW"
 )
+# The second type lies beside the first, or is a core that the laser lays bare, or one that it never does.
+_ARRANGEMENTS = {"": "pure", "+": "patch", ">": "core", "/": "hidden"}
 _RETURNING = {3: 0, 24: 13, 35: 17}  # a place in the plan, and that of the patient's earlier procedure
 _NOT_ANALYSED = 18
-_MINOR = {"WW": "WD", "WD": "WW", "UA": "WW", "STR": "WW", "CYS": "WW"}
+_LASERING = 3  # seconds that the scope stays longer on a stone whose core is laid bare
+_MINOR = {"WW": "WD", "WD": "WW", "UA": "WW"}
 _FOLDERS = (
     "{number}",
     "{date:%Y-%m-%d} {number} URS",
@@ -33,6 +39,11 @@ _FOLDERS = (
 )
 
 
+class Stone(NamedTuple):
+    labels: list[str]  # the main component first
+    arrangement: str
+
+
 class Procedure(NamedTuple):
     number: str
     accession: str
@@ -40,7 +51,7 @@ class Procedure(NamedTuple):
     name: str
     date: datetime
     folder: str
-    stones: list[list[str]]  # the types that show on each stone
+    stones: list[Stone]
     compositions: list[dict[str, float]]  # each stone's percentages, with components too small to show
     analysed: bool  # whether the laboratory's sheet has it
 
@@ -56,8 +67,11 @@ def plan_procedure(seed: int, index: int) -> Procedure:
     folder = _FOLDERS[rng.integers(len(_FOLDERS))].format(
         number=number, lower=number.lower(), accession=accession, name=name, date=date
     )
-    stones = [stone.split("+") for stone in plan[place].split("&")]
-    compositions = [_composition(rng, labels) for labels in stones]
+    stones = [
+        Stone(re.findall(r"\w+", stone), _ARRANGEMENTS[re.sub(r"\w", "", stone)])
+        for stone in plan[place].split("&")
+    ]
+    compositions = [_composition(rng, stone.labels) for stone in stones]
     return Procedure(
         number, accession, f"H{patient}", name, date, folder, stones, compositions, place != _NOT_ANALYSED
     )
@@ -90,9 +104,17 @@ def write_department(folder: Path, count: int, seed: int) -> None:
     (folder / "truth.json").write_text(json.dumps(truth) + "\n")
 
 
+def _sites(rng: Generator, stone: Stone) -> tuple[Site, Site | None]:
+    """The stone as it is found, and as the laser leaves it, if that differs. Both have one shape."""
+    seed, (main, *_) = rng.integers(2**32), stone.labels
+    found = render_site(np.random.default_rng(seed), stone.labels if stone.arrangement == "patch" else [main])
+    bared = stone.arrangement == "core"
+    return found, render_site(np.random.default_rng(seed), stone.labels[1:]) if bared else None
+
+
 def _write_procedure(root: Path, procedure: Procedure, rng: np.random.Generator) -> dict[str, Any]:
     recorder, pattern = RECORDERS[int(rng.random() < 0.3)], _FILES[rng.integers(len(_FILES))]
-    sites = [render_site(rng, labels) for labels in procedure.stones]
+    sites = [_sites(rng, stone) for stone in procedure.stones]
     # Each take is a stone's number, the seconds in all, and the seconds on the stone.
     takes = [(stone, rng.uniform(5.2, 6), rng.uniform(1.2, 1.6)) for stone in range(len(sites))]
     if len(takes) == 1 and rng.random() < 0.3:
@@ -102,9 +124,15 @@ def _write_procedure(root: Path, procedure: Procedure, rng: np.random.Generator)
     for take, (stone, seconds, on_stone) in enumerate(takes, 1):
         start = procedure.date + timedelta(minutes=7 * take)
         file = f"recordings/{procedure.folder}/{pattern.format(take=take, start=start, name=procedure.name)}"
-        glimpses = explore(rng, sites[stone], recorder.size, round(seconds * RATE), round(on_stone * RATE))
+        site, core = sites[stone]
+        if core and take > 1:  # the shell is gone by now
+            site, core = core, None
+        longer = _LASERING if core else 0
+        frames, near = (round((length + longer) * RATE) for length in (seconds, on_stone))
+        glimpses = explore(rng, site, recorder.size, frames, near, core)
         facts = record(root / file, recorder, glimpses, procedure.name, start)
         recordings.append({"file": file, "stone": stone} | facts)
+    labels = [label for stone in procedure.stones for label in stone.labels]
     return {
         "folder": procedure.folder,
         "number": procedure.number,
@@ -112,7 +140,8 @@ def _write_procedure(root: Path, procedure: Procedure, rng: np.random.Generator)
         "patient": procedure.patient,
         "date": f"{procedure.date:%Y-%m-%d}",
         "in_sheet": procedure.analysed,
-        "label": procedure.stones[0][0] if sum(map(len, procedure.stones)) == 1 else None,
+        "label": labels[0] if len(labels) == 1 else None,
+        "arrangements": [stone.arrangement for stone in procedure.stones],
         "compositions": procedure.compositions,
         "device": recorder.name,
         "width": recorder.width,

@@ -27,6 +27,7 @@ RATE = 5  # frames a second
 SIDE = 560  # pixels of the scene that fill the view at zoom 1
 MARGIN = 800  # pixels of tissue around the stone's part of the scene
 _TRAVEL = 2  # frames from the wall to the stone
+_SHELL = 0.6  # of the time on a stone, before its core shows
 
 
 class Site(NamedTuple):
@@ -90,15 +91,19 @@ def finish(part: FloatArray, clutter: int, focus: float) -> Pixels:
     return cv2.convertScaleAbs(blur(part, focus), alpha=255)
 
 
-def explore(rng: Generator, site: Site, size: int, frames: int, on_stone: int) -> Iterator[Glimpse]:
-    """Views of size × size, of which about `on_stone` in a row show the stone."""
+def explore(
+    rng: Generator, site: Site, size: int, frames: int, on_stone: int, core: Site | None = None
+) -> Iterator[Glimpse]:
+    """Views of size × size, of which about `on_stone` in a row show the stone, or at last its `core`."""
     camera = Camera(rng, size, site.lamp)
     tools_from = rng.integers(frames // 2)
     exposures = 1 + 0.08 * drift(rng, frames)
-    poses = _poses(rng, frames + 1, on_stone)
+    start = int(rng.integers(_TRAVEL + 1, frames + 1 - on_stone - _TRAVEL)) if on_stone else 0
+    poses = _poses(rng, frames + 1, start, on_stone)
     for index in range(frames):
         armed = bool(tools_from <= index < tools_from + frames // 2)
-        yield camera.look(site, poses[index:], exposures[index], armed=armed)
+        seen = core if core and index > start + _SHELL * on_stone else site
+        yield camera.look(seen, poses[index:], exposures[index], armed=armed)
 
 
 def drift(rng: Generator, frames: int) -> FloatArray:
@@ -107,11 +112,10 @@ def drift(rng: Generator, frames: int) -> FloatArray:
     return np.asarray(np.sin(2 * np.pi * np.arange(frames) / periods + phases).mean(axis=0))
 
 
-def _poses(rng: Generator, frames: int, on_stone: int) -> FloatArray:
+def _poses(rng: Generator, frames: int, start: int, on_stone: int) -> FloatArray:
     """frames × (x, y, turn in degrees, zoom), with x and y in the scene's pixels from its middle."""
     steps, near = np.arange(frames), np.zeros(frames)
     if on_stone:
-        start = rng.integers(_TRAVEL + 1, frames - on_stone - _TRAVEL)
         near = np.interp(steps, start + np.array([-_TRAVEL, 0, on_stone, on_stone + _TRAVEL]), [0, 1, 1, 0])
     bearing = rng.uniform(0, 2 * np.pi) + rng.choice([-0.05, 0.05]) * steps + 0.2 * drift(rng, frames)
     distance = 1.15 * SIDE * (1 - near)
