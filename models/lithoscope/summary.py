@@ -60,12 +60,21 @@ class ClassSummary(ResultPart):
     score: str = Field(description="Its logit as the sum of its parts.")
 
 
+class ComponentSummary(ResultPart):
+    """The words for one type of a mixed stone."""
+
+    title: str = Field(description="Its name and its share, such as `Weddellite 35%`.")
+    where: str | None = Field(
+        description="The frame that shows it best, such as `at 1:02` or `in File 2`. Null for a frame."
+    )
+
+
 class Summary(ResultPart):
     """What a frame's summary and a case's have in common."""
 
     subject: str = Field(description="What was judged: a frame, a region, a case or the live view.")
     lead: str = Field(description="The words that lead up to the title.")
-    title: str = Field(description="The type's name, or the doubt.")
+    title: str = Field(description="The type's name, a mixed stone's types, or the doubt.")
     subtype: str | None = Field(description="The subtype to show after the title, unless the name says it.")
     brief: str = Field(description="The answer in a few words.")
     demo: str | None = Field(description="The warning that every output of a demo model must carry.")
@@ -74,6 +83,7 @@ class Summary(ResultPart):
     record: str | None = Field(description="How far such answers can be trusted.")
     advice: list[str] = Field(description="Why no type is named, and what to try.")
     probabilities: list[Quantity] = Field(description="Of the leading classes; empty unless one is named.")
+    components: list[ComponentSummary] = Field(default=[], description="One for each entry of `mixture`.")
     model: str = Field(description="The model that answered, and that it is not for diagnosis.")
     note: list[str] = Field(default=[], description="Two lines for the operation note. A sighting has none.")
 
@@ -110,7 +120,7 @@ class SightingSummary(Summary):
 
     name: str = Field(description="Its number from 1, such as `Sighting 2`.")
     span: str = Field(description="Such as `1:01 to 1:14`. It names the file if the case has several.")
-    doubt: str | None = Field(description="The types that are not ruled out, if there are several.")
+    doubt: str | None = Field(description="A mixed stone's shares, and the types that are not ruled out.")
     line: str = Field(description="Its name, span and brief answer together.")
 
 

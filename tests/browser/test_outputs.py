@@ -117,7 +117,7 @@ def mixed(page):
         assert ({part.label for part in saved.mixture}, saved.summary.probabilities) == ({"WW", "STR"}, [])
         share = next(part.share for part in saved.mixture if part.label == "STR")
         to_own = [f"{entry.contributions[entry.label]:+.2f}" for entry in marked(saved)]
-        return ["Uncertain: it may be mixed", f"Struvite {share:.0%}", *to_own]
+        return ["Whewellite with struvite", f"Struvite {share:.0%}", *to_own]
 
     return files, expected
 

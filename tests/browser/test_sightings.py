@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import subprocess
 
 import cv2
@@ -67,6 +68,19 @@ def uploads(page):
     sent = []
     page.on("request", lambda r: ("/classify/case" in r.url or "/frames" in r.url) and sent.append(r.url))
     return sent
+
+
+def test_each_type_of_a_mixed_case_leads_to_its_own_frame_and_reference(viewer, procedure, case):
+    viewer.route("**/classify/case", lambda route: route.fulfill(json=case))
+    examine(viewer, procedure)
+    expect(answer(viewer)).to_contain_text(re.compile("Cystine with uric acid|Uric acid with cystine"))
+    expect(answer(viewer)).to_contain_text("Only later did uric acid appear")
+    for name, number in (("Uric acid", 2), ("Cystine", 1)):
+        button(viewer, f"Show {name}").click()
+        expect(viewer.locator("#evidence figcaption a")).to_contain_text(f"{name} reference")
+        expect(viewer.get_by_role("radio", name=f"Why {name}?")).to_be_focused()
+        expect(sighting(viewer)).to_contain_text(f"Sighting {number}")
+    assert not serious_faults(viewer)
 
 
 def test_from_a_video_to_its_timeline_a_sighting_the_copied_note_and_the_pdf(viewer, client, procedure):

@@ -225,14 +225,14 @@ def test_a_rejection_names_no_type_and_says_what_to_try(viewer):
     assert not serious_faults(viewer)
 
 
-def test_a_mixed_stone_is_a_doubt_that_shows_where_each_type_is(viewer):
+def test_a_mixed_stone_is_an_answer_that_shows_where_each_type_is(viewer):
     button(viewer, "Two types phantom").click()
-    expect(named(viewer)).to_have_text("Uncertain: it may be mixed")
+    expect(named(viewer)).to_have_text("Whewellite with uric acid")
     expect(answer(viewer).get_by_role("list", name="Probabilities")).to_have_count(0)
     for name in ("Whewellite", "Uric acid"):
         expect(viewer.locator("#stage .part", has_text=name)).to_be_visible()
     assert not serious_faults(viewer)
-    assert "Uncertain" in printed(viewer)
+    assert "Whewellitewithuricacid" in printed(viewer)
 
 
 @pytest.mark.parametrize(("seed", "kind", "number"), [(11, 0, 2), (11, 4, 2), (12, 4, 0), (12, 4, 3)])

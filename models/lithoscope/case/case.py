@@ -1,16 +1,17 @@
 """One answer from several views of a stone, and the few pictures that are shown with it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from lithoscope.case.files import FootageReader, ObservedFile, merit
+from lithoscope.case.files import FootageReader, ObservedFile, merit, renumbered, shown_in
 from lithoscope.decide.verdict import Verdict, conclude
 from lithoscope.drawing.canvas import to_jpeg
 from lithoscope.engine import Engine, FrameAnalysis
@@ -23,10 +24,12 @@ from lithoscope.media.footage import Footage, open_footage
 from lithoscope.media.sources import Source, opened, read_frame
 from lithoscope.media.stretch import WHOLE, Interval, Time, not_one_video, parse_stretch
 from lithoscope.observe.field_of_view import View
+from lithoscope.observe.observation import Observation
 from lithoscope.observe.text import Edges, erase_text
 from lithoscope.result import (
     CaseFrame,
     CaseResult,
+    Component,
     Failure,
     ReasonCode,
     Result,
@@ -63,7 +66,7 @@ class Case:
     result: CaseResult
     _engine: Engine
     _shown: FrameAnalysis | None
-    _pictures: Mapping[int, Picture]  # by position in the result's `frames`
+    pictures: Mapping[int, Picture]  # of sightings and components, by position in the result's `frames`
 
     @cached_property
     def shown(self) -> Picture | None:
@@ -74,7 +77,7 @@ class Case:
 
     def sighting_picture(self, index: int) -> Picture | None:
         """None for a sighting that was observed earlier, or is not among the few that get a picture."""
-        return self._pictures.get(self.result.sightings[index].shown)
+        return self.pictures.get(self.result.sightings[index].shown)
 
 
 class Show(NamedTuple):
@@ -128,12 +131,13 @@ class CaseBuilder:
         self.still_bytes, self.patients = 0, set[tuple[str, ...]]()
         self._text: defaultdict[tuple[int, ...], list[Edges]] = defaultdict(list)  # by the frames' shape
         self._best: dict[str | None, tuple[Place, FrameAnalysis]] = {}  # the surest of each leading class
+        self._clearest: dict[str, tuple[Place, FrameAnalysis]] = {}  # the one that shows most of each type
         self._chosen: tuple[Place, FrameAnalysis] | None = None  # by `show`
         self._pictures: dict[Place, Picture] = {}
 
     def add(self, name: str, source: Source) -> ObservedFile:
         """A file that fails leaves nothing behind but its error."""
-        before = dict(self._best), dict(self._pictures), self._chosen
+        before = dict(self._best), dict(self._clearest), dict(self._pictures), self._chosen
         try:
             if isinstance(source, np.ndarray):
                 file = self._read_array(name, read_frame(source, self._limits))
@@ -144,7 +148,7 @@ class CaseBuilder:
                     if footage.header is not None:  # only now, since a cut one would name another patient
                         self.patients.add(patient_of(footage.header))
         except InputError as error:
-            self._best, self._pictures, self._chosen = before
+            self._best, self._clearest, self._pictures, self._chosen = before
             file = ObservedFile(name=name, error=Failure(code=error.code, message=error.message))
         self.files.append(file)
         return file
@@ -194,6 +198,12 @@ class CaseBuilder:
         _, rival = self._best.get(observation.leader, (None, None))
         if not rival or merit(observation) > merit(rival.assessment.observation):
             self._best[observation.leader] = (len(self.files), index), analysis
+        for label in observation.logits or ():
+            _, rival = self._clearest.get(label, (None, None))
+            if _clarity(observation, label) > (
+                _clarity(rival.assessment.observation, label) if rival else (0, inf)
+            ):
+                self._clearest[label] = (len(self.files), index), analysis
         return analysis
 
     def _without_text(self, analysis: FrameAnalysis) -> FrameAnalysis:
@@ -223,21 +233,41 @@ class CaseBuilder:
         recordings = [
             f.recording.model_copy(update={"file": at}) for at, f in enumerate(files) if f.recording
         ]
-        stretch = self._stretch
+        pictures = {positions[place]: picture for place, picture in self._pictures.items()}
+        stretch, components = self._stretch, list(self._with_pictures(verdict.mixture, positions))
+        pictures |= {one.shown: picture for one, picture in components if picture and one.shown is not None}
         result = CaseResult(
             **dict(verdict.answer),
             frames=list(frames.values()),
             shown=place and ShownFrame(index=positions[place], result=own),
+            mixture=[component for component, _ in components],
             recordings=recordings,
-            sightings=[
-                sighting.model_copy(update={"file": at, "shown": positions[at, sighting.shown]})
-                for at, file in enumerate(files)
-                for sighting in file.sightings
-            ],
+            sightings=list(self._sightings(positions)),
             stretch=stretch and Stretch(start=stretch.start, end=min(stretch.end, recordings[0].duration)),
         )
-        pictures = {positions[place]: picture for place, picture in self._pictures.items()}
         return Case(with_case_summary(result, manifest), self._engine, analysis, pictures)
+
+    def _sightings(self, positions: Mapping[Place, int]) -> Iterator[Sighting]:
+        for at, file in enumerate(self.files):
+            numbers = [positions[at, index] for index in range(len(file.observations))]
+            for one in file.sightings:
+                shows = {"shown": numbers[one.shown], "mixture": renumbered(one.mixture, numbers)}
+                yield one.model_copy(update={"file": at} | shows)
+
+    def _with_pictures(
+        self, mixture: Sequence[Component], positions: Mapping[Place, int]
+    ) -> Iterator[tuple[Component, Picture | None]]:
+        """The verdict may choose a frame whose pixels are gone. A held one takes its place, if it will do."""
+        seen = [
+            ((at, index), one) for at, f in enumerate(self.files) for index, one in enumerate(f.observations)
+        ]
+        for component, index in zip(mixture, shown_in(mixture), strict=True):
+            (place, chosen), label, picture = seen[index], component.label, None
+            other, analysis = self._clearest.get(label, (place, None))
+            if analysis and analysis.assessment.observation.share(label) >= chosen.share(label) / 2:
+                place, result = other, self.files[other[0]].results[other[1]]
+                picture = Picture(self._without_text(analysis).frame, analysis.layout.view, result)
+            yield component.model_copy(update={"shown": positions[place]}), picture
 
     def _frames(self, verdict: Verdict) -> dict[Place, CaseFrame]:
         frames, parts = {}, zip(verdict.weights.tolist(), verdict.left_out, strict=True)
@@ -274,12 +304,18 @@ class CaseBuilder:
         )
 
 
+def _clarity(observation: Observation, label: str) -> tuple[float, ...]:
+    """How well a frame shows one type."""
+    return round(observation.share(label), 1), observation.area, observation.sharpness
+
+
 def _to_picture(files: Sequence[ObservedFile]) -> set[Place]:
-    """The sightings that get a picture: the longest of each answer, then the second longest."""
+    """The frames of the sightings that get pictures: the longest of each answer, then the second longest."""
     sightings: list[tuple[int, Sighting]] = [(at, one) for at, f in enumerate(files) for one in f.sightings]
-    earlier, ranked = Counter[str](), list[tuple[int, int, Place]]()
+    earlier, ranked = Counter[str](), list[tuple[int, int, list[Place]]]()
     for at, sighting in sorted(sightings, key=lambda pair: pair[1].start - pair[1].end):
         answer = sighting.prediction.label if sighting.prediction else sighting.reasons[0].code
-        ranked.append((earlier[answer], len(ranked), (at, sighting.shown)))
+        indices = sighting.shown, *shown_in(sighting.mixture)
+        ranked.append((earlier[answer], len(ranked), [(at, index) for index in indices]))
         earlier[answer] += 1
-    return {place for *_, place in sorted(ranked)[:MOST_PICTURES]}
+    return {place for *_, places in sorted(ranked)[:MOST_PICTURES] for place in places}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from pydantic import BaseModel
@@ -17,7 +17,7 @@ from lithoscope.media.sampling import LONGEST_GAP
 from lithoscope.media.stretch import Interval
 from lithoscope.observe.observation import Observation
 from lithoscope.observe.text import Edges, TextFinder
-from lithoscope.result import Failure, Recording, Result, Sighting
+from lithoscope.result import Component, Failure, Recording, Result, Sighting
 
 MOST_SHOWN = 8  # frames of one file that get a result of their own, beside its sightings' best
 _HELD_PIXELS = MOST_SHOWN * 3840 * 2160  # of larger frames, fewer are held
@@ -32,7 +32,7 @@ class ObservedFile(BaseModel):
     observations: list[Observation] = []
     results: dict[int, Result] = {}  # of the few frames that are shown, by index into `observations`
     recording: Recording | None = None
-    sightings: list[Sighting] = []  # whose `shown` is such an index too
+    sightings: list[Sighting] = []  # whose `shown`, and their components', is such an index too
     error: Failure | None = None  # why the file could not be read, or not all of it
     broke_at: int | None = None  # the frame, if it was read in part
 
@@ -105,8 +105,9 @@ class FootageReader:
     def _sightings(self) -> Iterator[Sighting]:
         for start, end, part in segment(self._seen):
             members, indices = self._seen[part], range(len(self._seen))[part]
-            answer, weights, _ = conclude(members, self._engine.manifest, length=self._length)
-            behind = [at for at, weight in zip(indices, weights, strict=True) if weight]
+            verdict = conclude(members, self._engine.manifest, length=self._length)
+            answer = verdict.answer
+            behind = [at for at, weight in zip(indices, verdict.weights, strict=True) if weight]
             best = self._best(behind or indices, answer.classes[0].label if behind else None)
             yield Sighting(
                 **dict(answer),
@@ -115,6 +116,7 @@ class FootageReader:
                 end=round(end, 3),
                 frames=[self._seen[at].frame for at in behind or [best]],
                 shown=best,
+                mixture=renumbered(verdict.mixture, indices),
             )
 
     @property
@@ -128,11 +130,14 @@ class FootageReader:
         )
 
     def worth_showing(self) -> set[int]:
-        """The frames that were held and count, and one of each type that counts. Or else any one frame."""
-        counted = np.flatnonzero(conclude(self._seen, self._engine.manifest).weights).tolist()
+        """One frame of each component and type that counts, and those held that count. Or else any one."""
+        verdict = conclude(self._seen, self._engine.manifest)
+        counted = np.flatnonzero(verdict.weights).tolist()
         best = {self._best(counted, leader) for leader in {self._seen[at].leader for at in counted}}
-        chosen = sorted(best | self._held.keys() & set(counted), key=lambda at: at not in best)
-        return set(chosen[:MOST_SHOWN]) or {self._best(range(len(self._seen)), None)}
+        chosen = dict.fromkeys(
+            [*shown_in(verdict.mixture), *sorted(best), *sorted(self._held.keys() & set(counted))]
+        )
+        return set(islice(chosen, MOST_SHOWN)) or {self._best(range(len(self._seen)), None)}
 
     def analyses(self, indices: set[int]) -> Iterator[tuple[int, FrameAnalysis]]:
         """Each exactly as it was observed. A frame that was not held is read again."""
@@ -161,6 +166,17 @@ def with_times(
     return [
         replace(one, time=at, start=max(start, at - _REACH), end=min(end, until + _REACH), held=until - at)
         for one, (_, at, until), (start, end) in zip(observations, moments, spans, strict=True)
+    ]
+
+
+def shown_in(mixture: Iterable[Component]) -> list[int]:
+    return [component.shown for component in mixture if component.shown is not None]
+
+
+def renumbered(mixture: Iterable[Component], numbers: Sequence[int]) -> list[Component]:
+    """The same components, whose frames go by these `numbers` in place of their indices."""
+    return [
+        one if one.shown is None else one.model_copy(update={"shown": numbers[one.shown]}) for one in mixture
     ]
 
 

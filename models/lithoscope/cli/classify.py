@@ -34,7 +34,7 @@ from lithoscope.report.findings import Findings
 from lithoscope.report.identifiers import ANONYMOUS, LONGEST, IdentifierError, Identifiers, read_identifiers
 from lithoscope.report.reporter import Reporter
 from lithoscope.result import DEMO_NOTICE, Answer, CaseResult, Result, summary_of, unread_parts
-from lithoscope.wording.answer import in_words
+from lithoscope.wording.answer import in_words, mixture_of
 
 _REPORTS = ("text", "pdf", "fhir", "dicom", "sr")
 _WHOLE = (None, None)  # neither a start nor an end
@@ -284,7 +284,7 @@ def _print_answer(file: Path, answer: Answer) -> None:
     print(printable(f"{file}: {in_words(answer)}"), flush=True)
     if isinstance(answer, CaseResult):
         for sighting, words in zip(answer.sightings, summary_of(answer).sightings, strict=True):
-            console.print(printable(f"  {words.name}, {words.span}: {in_words(sighting)}"))
+            console.print(printable(f"  {words.name}, {words.span}: {in_words(sighting, words)}"))
 
 
 def _print_report(file: Path | None, format: str, report: bytes) -> None:
@@ -295,7 +295,7 @@ def _print_report(file: Path | None, format: str, report: bytes) -> None:
     print("\n".join(map(printable, lines)), flush=True)
 
 
-def _summary(answer: Answer) -> dict[str, str]:
+def _summary(answer: Result | CaseResult) -> dict[str, str]:
     return {
         "status": answer.status,
         "label": answer.prediction.label if answer.prediction else "",
@@ -303,4 +303,6 @@ def _summary(answer: Answer) -> dict[str, str]:
         "plausible": "|".join(answer.plausible),
         "reasons": "|".join(reason.code for reason in answer.reasons),
         "warning": " ".join(unread_parts(answer)),
+        "mixture": "|".join(part.label for part in mixture_of(answer)),
+        "answer": summary_of(answer).brief,
     }

@@ -27,7 +27,10 @@ SUFFIXES = {
     "dicom": ".sheet.dcm",
     "sr": ".report.dcm",
 }
-_COLUMNS = "file status label probability plausible reasons error model demo sheet warning procedure date"
+_COLUMNS = (
+    "file status label probability plausible reasons error model demo sheet warning procedure date "
+    "mixture answer"
+)
 _HASHED = 32 << 20  # bytes at a file's start: the whole of a still, and seconds of a video
 _LONGEST_NAME = 200  # bytes, which leaves room for a number and a suffix
 _LOCK_SECONDS = 10

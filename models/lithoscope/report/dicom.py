@@ -137,7 +137,9 @@ def headline(answer: Result | CaseResult | None, plan: Plan) -> str:
     marks += ["region only"] if isinstance(answer, Result) and answer.roi else []
     marks += ["stretch only"] if isinstance(answer, CaseResult) and answer.stretch else []
     maker = f"{MANUFACTURER} DEMO" if answer.model.demo else MANUFACTURER
-    verdict = answer.prediction.name if answer.prediction else answer.status.upper()
+    summary = summary_of(answer)
+    doubt = summary.title if summary.components else answer.status.upper()
+    verdict = answer.prediction.name if answer.prediction else doubt
     return short_text(f"{', '.join([maker, *marks])}: {verdict}")
 
 
@@ -150,10 +152,11 @@ def comment(answer: Result | CaseResult | None, plan: Plan) -> str:
     summary, sightings = summary_of(answer), []
     if isinstance(summary, CaseSummary):
         sightings = [summary.sightings_note, *(f"{words.line}." for words in summary.sightings[:_LISTED])]
+    unnamed = "No single type is named." if summary.components else "No type is named."
     return sentences(
         summary.demo,
         f"Status: {answer.status}.",
-        f"Type: {answer.prediction.name}." if answer.prediction else "No type is named.",
+        f"Type: {answer.prediction.name}." if answer.prediction else unnamed,
         f"{summary.subject}: {summary.brief}.",
         *summary.statements,
         *summary.advice,

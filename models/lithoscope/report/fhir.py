@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
@@ -20,8 +20,9 @@ from lithoscope.report.codes import SiteCodes
 from lithoscope.report.findings import TITLE, Findings
 from lithoscope.report.identifiers import Identifiers
 from lithoscope.report.sources import MANUFACTURER, UID_ROOT, VERSION
-from lithoscope.result import Answer, CaseResult, Result, Sighting, summary_of
+from lithoscope.result import Answer, CaseResult, Component, MixturePart, Result, Sighting, summary_of
 from lithoscope.summary import Summary
+from lithoscope.wording.answer import mixture_of
 
 Json = dict[str, Any]
 
@@ -137,6 +138,11 @@ class _Bundle:
         if record and record.of:
             ratio = {"numerator": {"value": record.right}, "denominator": {"value": record.of}}
             parts.append({"code": _concept("record", "Track record"), "valueRatio": ratio})
+        if record and record.of and record.second_component is not None:
+            code = _concept("record-mixed", "Stones of the track record that had a second component")
+            parts.append({"code": code, "valueInteger": record.second_component})
+        for number, part in enumerate(mixture_of(answer), 1):
+            parts += self._part(number, part)
         if isinstance(answer, Sighting):
             span = {"low": _quantity(answer.start, "s"), "high": _quantity(answer.end, "s")}
             parts.append(
@@ -161,6 +167,21 @@ class _Bundle:
             note=[{"text": _markdown(" ".join(filter(None, [words.demo, *texts])))}],
             component=parts,
         )
+
+    def _part(self, number: int, part: Component | MixturePart) -> Iterator[Json]:
+        """One type of a mixed stone. FHIR's components cannot be nested, so their codes are numbered."""
+        code, name = (
+            f"part-{number}",
+            f"Part {number} of a mixed {'stone' if self._manifest.stones else 'view'}",
+        )
+        yield _coded(code, name, self._class(part.label))
+        share = _concept(f"{code}-share", f"{name}: share of the visible area")
+        yield {"code": share, "valueQuantity": _quantity(part.share, "1")}
+        if isinstance(part, Component):
+            yield {
+                "code": _concept(f"{code}-later", f"{name}: appeared only later"),
+                "valueBoolean": part.later,
+            }
 
     def _class(self, label: str) -> Json:
         name = self._manifest.class_name(label)

@@ -3,8 +3,8 @@
 The words are the summary's, and `layout.typ` places them. Nothing here looks at a frame anew.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -19,13 +19,15 @@ from lithoscope.image.geometry import Box, around, clip, rescale, resize, square
 from lithoscope.image.outline import Outline
 from lithoscope.report.identifiers import ANONYMOUS, Identifiers
 from lithoscope.report.typesetting import PDF, SHEET, Medium, embed, typeset
-from lithoscope.result import DESCRIPTORS, CaseResult, Evidence, Result, marked, summary_of
+from lithoscope.result import DESCRIPTORS, CaseResult, Component, Evidence, Result, marked, summary_of
+from lithoscope.summary import ComponentSummary
 
 TITLE = "Lithoscope preliminary report"
 _NO_PICTURE = "No picture can be shown: the images behind this answer are no longer at hand."
 _FRAME, _HEATMAP, _SIGHTING, _SIGHTED_MATCH = 230, 96, 100, 48  # the sides of the pictures, in points
 _MATCH = {1: 100, 2: 100, 3: 80}  # by the number of marks
-_LEGEND = 44, 6  # the colour scale's width and height
+_COMPONENT = 80
+_LEGEND = 30, 6  # the colour scale's width and height
 _AROUND_STONE = 1.1  # a heatmap's side, over the stone's
 
 Json = dict[str, Any]
@@ -38,6 +40,7 @@ class Findings:
     bundle: Bundle
     shown: Picture | None  # None if no pixels are left
     sighting_picture: Callable[[int], Picture | None] = lambda _: None
+    pictures: Mapping[int, Picture] = field(default_factory=dict)  # a component's is under its `shown`
 
     @classmethod
     def of_frame(cls, engine: Engine, analysis: FrameAnalysis, result: Result) -> Self:
@@ -45,7 +48,7 @@ class Findings:
 
     @classmethod
     def of_case(cls, engine: Engine, case: Case) -> Self:
-        return cls(case.result, engine.bundle, case.shown, case.sighting_picture)
+        return cls(case.result, engine.bundle, case.shown, case.sighting_picture, case.pictures)
 
     def sheet(self, identifiers: Identifiers = ANONYMOUS) -> bytes:
         return typeset(_Page(self, SHEET).describe(identifiers), SHEET)
@@ -60,6 +63,7 @@ class _Page:
     def __init__(self, findings: Findings, medium: Medium) -> None:
         self._findings, self._medium = findings, medium
         self._omitted: list[str] = []
+        self._explained: set[str] = set()  # the types whose evidence is on the page
 
     def describe(self, identifiers: Identifiers) -> Json:
         result, shown = self._findings.result, self._findings.shown
@@ -68,6 +72,8 @@ class _Page:
         # Paper is kept to a page, so there the sightings' evidence stands for that of their best frame.
         brief = self._medium is PDF and case and recordings and recordings["pictured"] and _is_sighted(case)
         entries = marked(shown.result) if shown and not brief else []
+        self._explained |= {entry.label for entry in entries}
+        lacking = case and {component.label for component in case.mixture} - self._explained
         # The last notice counts the files that could not be read at all.
         notices = [*self._bounded(summary.notices[:-1], "Warnings"), *summary.notices[-1:]]
         return {
@@ -83,6 +89,7 @@ class _Page:
             "words": [*summary.statements, *summary.advice, *(self._unread(case) if case else [])],
             "frame": shown and self._frame(shown, entries, _FRAME),
             "caption": self._caption(),
+            "components": self._components(case.mixture, summary.components) if case and lacking else [],
             "recordings": recordings,
             "heatmaps": self._heatmaps(shown, entries, _HEATMAP) if shown and entries else None,
             "evidence": f"What the marked places{' of the frame at the top' * bool(recordings)} resemble",
@@ -117,24 +124,51 @@ class _Page:
     def _recordings(self, case: CaseResult) -> Json:
         summary, pictured, listed = summary_of(case), [], []
         for index, (sighting, words) in enumerate(zip(case.sightings, summary.sightings, strict=True)):
-            row = {"title": f"{words.name}, {words.span}", "brief": words.brief, "status": sighting.status}
+            row: Json = {
+                "title": f"{words.name}, {words.span}",
+                "brief": words.brief,
+                "status": sighting.status,
+            }
             if not (picture := self._findings.sighting_picture(index)):
                 listed.append(row | {"words": _given(words.doubt, words.record)})
                 continue
+            row["words"] = _given(*words.statements, *words.advice, words.record)
+            if components := self._components(sighting.mixture, words.components):
+                self._explained |= {component.label for component in sighting.mixture}
+                pictured.append(row | {"components": components})
+                continue
             first = marked(picture.result)[:1]
+            self._explained |= {entry.label for entry in first}
             shows = {
                 "frame": self._frame(picture, first, _SIGHTING),
                 "heatmaps": self._heatmaps(picture, first, _SIGHTING) if first else None,
                 "caption": summary.frames[sighting.shown].name,
                 "matches": [self._match(picture, entry, _SIGHTED_MATCH) for entry in first],
             }
-            pictured.append(row | shows | {"words": _given(*words.statements, *words.advice, words.record)})
+            pictured.append(row | shows)
         return {
             "note": summary.sightings_note,
             "timelines": self._bounded(_timelines(case), "Recordings"),
             "pictured": pictured,
             "listed": self._bounded(listed, "Sightings"),
         }
+
+    def _components(self, mixture: Sequence[Component], texts: Sequence[ComponentSummary]) -> list[Json]:
+        """Each type of a mixed stone on a frame of its own, beside the reference that speaks most for it."""
+        cells = []
+        for component, words in zip(mixture, texts, strict=True):
+            if component.shown is None or not (picture := self._findings.pictures.get(component.shown)):
+                continue
+            label, result = component.label, picture.result
+            entry = max(
+                (e for e in result.prototypes if e.label == label), key=lambda e: e.contributions[label]
+            )
+            entry = entry.model_copy(update={"mark": None})  # a letter would be of another frame's evidence
+            parts = [box for part in result.mixture if part.label == label for box in part.boxes]
+            cell = {"name": words.title, "where": words.where, "later": component.later}
+            shows = self._heatmaps(picture, [entry], _COMPONENT, parts)
+            cells.append(cell | shows | {"match": self._match(picture, entry, _COMPONENT)})
+        return cells
 
     def _frame(self, picture: Picture, entries: list[Evidence], side: int) -> Json:
         """The field of view, with the stone's outline, those of the summary and the boxes of `entries`."""
@@ -144,8 +178,10 @@ class _Page:
         placed = [(kind, text, scene.place(box)) for kind, text, box in boxes]
         return self._figure(scene.outlined(scene.picture, _stone(picture.result)), placed)
 
-    def _heatmaps(self, picture: Picture, entries: list[Evidence], side: int) -> Json:
-        """The stone from close by: in its true colour, and under the heatmap of each of `entries`."""
+    def _heatmaps(
+        self, picture: Picture, entries: list[Evidence], side: int, parts: Sequence[Box] = ()
+    ) -> Json:
+        """The stone from close by: in its true colour with these `parts`, and under each entry's heatmap."""
         result, stone, density = picture.result, _stone(picture.result), self._medium.density
         part = clip(stone.bounds, entries[0].heatmap.box) if stone else entries[0].heatmap.box
         part = around([part, *(entry.box for entry in entries)])
@@ -155,7 +191,7 @@ class _Page:
         scene = Scene.of(picture.pixels, picture.view, around([part, square]), side * density)
         painter, summary = HeatmapPainter(scene, stone, result.prototypes), summary_of(result)
         return {
-            "plain": self._figure(scene.picture),
+            "plain": self._figure(scene.picture, [("part", None, scene.place(box)) for box in parts]),
             "maps": [
                 {
                     "figure": self._figure(

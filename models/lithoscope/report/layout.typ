@@ -90,6 +90,17 @@
   par[*Where it resembles each reference*] + par(text(0.9em, legend(scale))),
 )
 
+#let components(cells) = grid(columns: (1fr, 1fr), gutter: 8pt, ..cells.map(one => block(breakable: false, {
+  par[#strong(one.name)#if one.later [, only later]]
+  grid(
+    columns: 3, gutter: 3pt,
+    picture(one.plain, caption: "True colour, " + one.where),
+    stack(spacing: 3pt, picture(one.maps.first().figure), text(0.75em, legend(one.legend))),
+    picture(one.match.reference, caption: one.match.title),
+  )
+  if one.match.sentence != one.match.title { par(one.match.sentence) }
+})))
+
 // Every page repeats the identifiers, so one that is spelt out in code points must leave room for the report.
 #let bounded(value) = if value.clusters().len() > 450 { value.clusters().slice(0, 450).join() + "…" } else { value }
 
@@ -149,6 +160,10 @@
   block(above: 1.2em, sticky: true, strong(note))
   timelines.map(timeline).join()
   for one in pictured {
+    if "components" in one {
+      section(par[#strong(one.title): #text(1.1em, brief(one))] + par(one.words.join(" ")) + components(one.components))
+      continue
+    }
     let heatmap = if one.heatmaps != none {
       stack(spacing: 3pt, picture(one.heatmaps.maps.first().figure), text(0.8em, legend(one.heatmaps.legend)))
     }
@@ -189,6 +204,7 @@
   data.notices.map(banner).join()
   if "warning" in sys.inputs { banner(sys.inputs.warning) }
   if data.frame == none { answer } else { grid(columns: (auto, 1fr), column-gutter: 14pt, picture(data.frame), answer) }
+  if data.components.len() > 0 { section(components(data.components)) }
   if data.recordings != none { sightings(data.recordings) }
   paragraphs(data.omitted.map(strong))
   if data.details != none {

@@ -22,8 +22,8 @@ from lithoscope.report.dicom import (
     short_text,
 )
 from lithoscope.report.sources import MANUFACTURER, UID_ROOT, VERSION, Instance
-from lithoscope.result import CaseFrame, CaseResult, Result, Sighting, marked, summary_of
-from lithoscope.summary import SightingSummary
+from lithoscope.result import CaseFrame, CaseResult, Component, Result, Sighting, marked, summary_of
+from lithoscope.summary import ComponentSummary, SightingSummary
 
 _SERIES_NUMBER = 9002
 _PROBABILITY = Code("122157", "DCM", "Probability")
@@ -51,7 +51,13 @@ def build_report(
     """
     if case:
         groups = _Groups(case, plan, {entry.label: class_code(entry, site) for entry in classes}, frame)
-        measurements = [groups.answer(), *groups.probabilities(), *groups.sightings(), *groups.regions()]
+        measurements = [
+            groups.answer(),
+            *groups.probabilities(),
+            *groups.sightings(),
+            *groups.components(),
+            *groups.regions(),
+        ]
     else:
         facts = [_fact("status", "Status", own_code("withdrawn", "withdrawn")), *_side(plan)]
         group = sr.MeasurementsAndQualitativeEvaluations(
@@ -176,6 +182,35 @@ class _Groups:
             *([_number(_PROBABILITY, found.probability)] if found else []),
         ]
         behind = sighting.frames or [self._frames[sighting.shown].frame or 0]  # none count in a rejected one
+        text = sentences(f"{words.line}.", words.doubt, *words.advice, words.record)
+        return self._on_frames(words.name, numbers, facts, text, file, behind)
+
+    def components(self) -> Iterator[Any]:
+        """Of the case and of its sightings. A single frame's parts are among the regions."""
+        if not isinstance(case := self._case, CaseResult):
+            return
+        summary = summary_of(case)
+        answers = [("Component", case.mixture, summary.components)] + [
+            (f"{words.name}, component", sighting.mixture, words.components)
+            for sighting, words in zip(case.sightings, summary.sightings, strict=True)
+        ]
+        for name, mixture, components in answers:
+            for number, (one, words) in enumerate(zip(mixture, components, strict=True), 1):
+                yield self._component(f"{name} {number}", one, words)
+
+    def _component(self, name: str, component: Component, words: ComponentSummary) -> Any:
+        facts = [
+            _fact("component", "Component type", self._codes[component.label]),
+            _fact("component-later", "Appeared only later", _yes_or_no(component.later)),
+        ]
+        share = _number(own_code("component-share", "Component's visible share"), component.share)
+        frame, text = self._frames[component.shown or 0], f"{words.title}, best seen {words.where}."
+        return self._on_frames(name, [share], facts, text, frame.file, [frame.frame or 0])
+
+    def _on_frames(
+        self, name: str, numbers: list[Any], facts: list[Any], text: str, file: str, behind: list[int]
+    ) -> Any:
+        """A group that rests on the frames `behind`, of one file."""
         frames, images = [number + 1 for number in behind], None  # DICOM counts from 1
         if source := self._sources.get(file):
             images = [
@@ -184,12 +219,12 @@ class _Groups:
                 )
             ]
         group = sr.MeasurementsAndQualitativeEvaluations(
-            _tracking(self._plan, words.name),
+            _tracking(self._plan, name),
             measurements=numbers,
             qualitative_evaluations=facts,
             source_images=images,
         )
-        _commented(group, sentences(f"{words.line}.", words.doubt, *words.advice, words.record))
+        _commented(group, text)
         if digest := self._plan.digests.get(file):
             _commented(group, digest, _DIGEST)
             _commented(
@@ -267,6 +302,8 @@ def _track_record(case: Result | CaseResult) -> list[sr.Measurement]:
     if not (record := case.track_record):
         return []
     numbers = {"right": record.right, "of": record.of, "low": record.interval[0], "high": record.interval[1]}
+    if record.second_component is not None:
+        numbers["mixed"] = record.second_component
     return [_number(own_code(f"record-{name}", f"Track record {name}"), n) for name, n in numbers.items()]
 
 

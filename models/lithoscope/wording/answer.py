@@ -1,17 +1,27 @@
 """The words for an answer, a frame's or a case's, and its two lines for the operation note.
 
-A doubt gets no type's name and no probability.
+A doubt gets no type's name and no probability. A mixed stone gets its types' names and their shares.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from lithoscope.bundle.manifest import Manifest
 from lithoscope.io.spelling import tidy
-from lithoscope.result import DEMO_NOTICE, Answer, ReasonCode, Sighting, unread_parts
+from lithoscope.result import (
+    DEMO_NOTICE,
+    Answer,
+    CaseResult,
+    Component,
+    MixturePart,
+    ReasonCode,
+    Result,
+    Sighting,
+    unread_parts,
+)
 from lithoscope.stones import are_stones
-from lithoscope.summary import CaseSummary, Quantity, SightingSummary, Summary
+from lithoscope.summary import CaseSummary, ComponentSummary, Quantity, SightingSummary, Summary
 from lithoscope.wording.phrases import count, in_brief, listed, percent
 
 _LISTED = 3  # classes with a probability
@@ -28,27 +38,29 @@ S = TypeVar("S", bound=Summary)
 
 
 def summarise_answer(
-    answer: Answer, manifest: Manifest, subject: str, statements: Sequence[str] = (), *, named: int = 1
+    answer: Answer,
+    manifest: Manifest,
+    subject: str,
+    statements: Sequence[str] = (),
+    places: Sequence[str] = (),
 ) -> Summary:
-    """`statements` are the caller's own. They name `named` of the plausible classes, so as not to repeat."""
-    found, model = answer.prediction, answer.model
-    if len(answer.plausible) > named:
-        statements = [
-            *statements,
-            f"Not ruled out: {listed(sorted(map(manifest.class_name, answer.plausible)))}.",
-        ]
+    """`statements` are the caller's own. `places` say which frame shows each type of a mixed stone."""
+    found, model, mixture = answer.prediction, answer.model, mixture_of(answer)
+    statements = [*statements, *_on_mixture(mixture, places, manifest)]
+    if len(answer.plausible) > max(1, len(mixture)):
+        statements.append(f"Not ruled out: {listed(sorted(map(manifest.class_name, answer.plausible)))}.")
     advice = [reason.message for reason in answer.reasons]
     if answer.status == "uncertain" and manifest.calibration.thresholds.confident >= 1:
         advice.append("This model names no type for any picture. Its card says why.")
     return Summary(
         subject=subject,
-        lead=f"{subject} looks most like" if found else subject,
-        title=_title(answer),
+        lead=subject + (" looks most like" if found else " looks mixed, most like" if mixture else ""),
+        title=_title(answer, manifest),
         subtype=found.subtype if found and not found.name.endswith(f" {found.subtype}") else None,
-        brief=_brief(answer),
+        brief=_brief(answer, manifest),
         demo=DEMO_NOTICE if model.demo else None,
         notices=unread_parts(answer),
-        statements=list(statements),
+        statements=statements,
         record=_trust(answer, manifest),
         advice=advice,
         probabilities=[
@@ -59,21 +71,67 @@ def summarise_answer(
             )
             for score in (answer.classes[:_LISTED] if found else [])
         ],
+        components=[
+            ComponentSummary(title=f"{manifest.class_name(part.label)} {part.share:.0%}", where=where)
+            for part, where in zip(mixture, places or [None] * len(mixture), strict=True)
+        ],
         model=f"Lithoscope {'demo ' * model.demo}model {model.id} ({model.family}). Not for diagnosis.",
     )
 
 
-def _title(answer: Answer) -> str:
+def mixture_of(answer: Answer) -> Sequence[Component | MixturePart]:
+    """The types that an answer gives a mixed stone, the largest first. Any other answer has none."""
+    mixed = any(reason.code is ReasonCode.MIXED for reason in answer.reasons)
+    return answer.mixture if mixed and isinstance(answer, Result | Sighting | CaseResult) else []
+
+
+def _in_sentence(label: str, manifest: Manifest) -> str:
+    """A mineral's name takes no capital. A user's own class is written as it is."""
+    if manifest.is_other_stone(label):
+        return "a rarer type"
+    name = manifest.class_name(label)
+    return name[0].lower() + name[1:] if manifest.stones and name[1:].islower() else name
+
+
+def _later(mixture: Sequence[Component | MixturePart], manifest: Manifest) -> str:
+    return listed(
+        [_in_sentence(one.label, manifest) for one in mixture if isinstance(one, Component) and one.later]
+    )
+
+
+def _on_mixture(
+    mixture: Sequence[Component | MixturePart], places: Sequence[str], manifest: Manifest
+) -> Iterator[str]:
+    if not mixture:
+        return
+    names = [_in_sentence(part.label, manifest) for part in mixture]
+    first, *rest = (f"{part.share:.0%} like {name}" for part, name in zip(mixture, names, strict=True))
+    yield f"Of the visible area, {listed([first.replace('like', 'looks like', 1), *rest])}."
+    if later := _later(mixture, manifest):
+        yield f"Only later did {later} appear" + ", as a core or another stone does" * manifest.stones + "."
+    if places:
+        yield f"Best seen: {listed([f'{name} {place}' for name, place in zip(names, places, strict=True)])}."
+
+
+def _title(answer: Answer, manifest: Manifest) -> str:
     if answer.prediction:
         return answer.prediction.name
+    if mixture := mixture_of(answer):
+        first, *rest = (_in_sentence(part.label, manifest) for part in mixture)
+        return f"{first[0].upper() + first[1:] if manifest.stones else first} with {listed(rest)}"
     if answer.status == "rejected":
         return "Rejected: this cannot be judged"
     return f"Uncertain: {_DOUBTS.get(answer.reasons[0].code, 'no type is named')}"
 
 
-def _brief(answer: Answer) -> str:
+def _brief(answer: Answer, manifest: Manifest) -> str:
     if found := answer.prediction:
         return f"{found.name}, {percent(found.probability, answer.track_record)}"
+    if mixture := mixture_of(answer):
+        later, codes = _later(mixture, manifest), (one.code for one in answer.reasons)
+        remarks = [f"{later} only later"] * bool(later)
+        remarks += [in_brief(code, stones=manifest.stones) for code in codes if code is not ReasonCode.MIXED]
+        return f"Mixed: {_title(answer, manifest)}" + f" ({'; '.join(remarks)})" * bool(remarks)
     return f"{answer.status.capitalize()}: {reasons_in_brief(answer)}"
 
 
@@ -113,13 +171,18 @@ def _test_result(manifest: Manifest) -> str:
     return f"On test images, {percent(test.accuracy_when_ok, None)} of this model's answers were right."
 
 
-def in_words(answer: Answer) -> str:
-    """An answer in one line, for a terminal. It has labels and codes, to search for."""
+def in_words(answer: Answer, summary: Summary | None = None) -> str:
+    """An answer in one line, for a terminal. It has labels and codes, to search for.
+
+    A sighting's `summary` must be given, since its case holds that.
+    """
+    summary = answer.summary if isinstance(answer, Result | CaseResult) else summary
     if found := answer.prediction:
         text = f"{found.name} ({found.label}), probability {percent(found.probability, answer.track_record)}"
     else:
         text = f"{answer.status} ({', '.join(reason.code for reason in answer.reasons)})"
         text += f", plausible: {', '.join(answer.plausible)}" if answer.plausible else ""
+        text += f". {summary.brief}" if summary and summary.components else ""
     text += " [demo model]" if answer.model.demo else ""
     return " ".join([text, *(f"[{note}]" for note in unread_parts(answer))])
 
@@ -132,6 +195,8 @@ def _note(summary: Summary, sightings: Sequence[Sighting]) -> list[str]:
     answer = f"{summary.subject} is {summary.brief[0].lower()}{summary.brief[1:]}"
     if summary.probabilities:
         answer = f"{summary.lead} {summary.heading}, {summary.probabilities[0].text}"
+    elif summary.components:
+        answer = f"{summary.lead} {summary.heading}"
     statements, sighted = summary.statements, []
     if isinstance(summary, CaseSummary):
         statements = [text for text in statements if not text.startswith(summary.tally)]
@@ -147,12 +212,13 @@ def _sightings(sightings: list[tuple[Sighting, SightingSummary]]) -> list[str]:
         return [_line([f"{words.line}{_record(one)}.", words.doubt]) for one, words in sightings]
     spans = defaultdict(list)
     for one, words in sightings:
-        spans[f"Most like {words.title}" if one.prediction else one.status.capitalize()].append(words.span)
+        answer = words.brief if words.components else one.status.capitalize()
+        spans[f"Most like {words.title}" if one.prediction else answer].append(words.span)
     return [f"{answer}: {len(when)}, first at {when[0]}." for answer, when in spans.items()]
 
 
 def _record(sighting: Sighting) -> str:
-    if not (sighting.prediction and (record := sighting.track_record)):
+    if not ((sighting.prediction or sighting.mixture) and (record := sighting.track_record)):
         return ""
     return f" (track record {record.right} of {record.of})" if record.of else " (no track record)"
 

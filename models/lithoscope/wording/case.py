@@ -1,7 +1,7 @@
 """The words for a case: its answer, its sightings, and the part that each frame had. They name no file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import ceil, floor
 
 from lithoscope.bundle.manifest import Manifest
@@ -14,29 +14,29 @@ _TICK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # seconds; be
 _MOST_TICKS = 8
 
 
-def summarise_sightings(case: CaseResult, manifest: Manifest) -> list[SightingSummary]:
-    several = any(file_positions(case.frames))
+def _sightings(case: CaseResult, manifest: Manifest, places: Sequence[str]) -> Iterator[SightingSummary]:
+    several_files = any(file_positions(case.frames))
+    for number, sighting in enumerate(case.sightings, 1):
+        name = f"Sighting {number}" + " of this stretch" * bool(case.stretch)
+        words = summarise_answer(sighting, manifest, "This sighting", places=_best_seen(sighting, places))
+        when = span(sighting.start, sighting.end) + f" of file {sighting.file + 1}" * several_files
+        doubt, line = " ".join(words.statements) or None, f"{name}, {when}: {words.brief}"
+        yield SightingSummary(**dict(words), name=name, span=when, doubt=doubt, line=line)
+
+
+def _places(frames: Sequence[CaseFrame], names: Sequence[str]) -> list[str]:
+    """Where a reader finds each frame."""
+    files = file_positions(frames)
     return [
-        _sighting(
-            sighting,
-            f"Sighting {number}" + " of this stretch" * bool(case.stretch),
-            manifest,
-            several_files=several,
-        )
-        for number, sighting in enumerate(case.sightings, 1)
+        f"in {name}"
+        if frame.time is None
+        else f"at {clock(frame.time)}" + f" of file {file + 1}" * bool(files[-1])
+        for frame, name, file in zip(frames, names, files, strict=True)
     ]
 
 
-def _sighting(sighting: Sighting, name: str, manifest: Manifest, *, several_files: bool) -> SightingSummary:
-    words = summarise_answer(sighting, manifest, "This sighting")
-    when = span(sighting.start, sighting.end) + f" of file {sighting.file + 1}" * several_files
-    return SightingSummary(
-        **dict(words),
-        name=name,
-        span=when,
-        doubt=" ".join(words.statements) or None,
-        line=f"{name}, {when}: {words.brief}",
-    )
+def _best_seen(answer: CaseResult | Sighting, places: Sequence[str]) -> list[str]:
+    return [places[one.shown] for one in answer.mixture if one.shown is not None]
 
 
 def sightings_note(case: CaseResult) -> str | None:
@@ -63,9 +63,8 @@ def summarise_recording(recording: Recording) -> RecordingSummary:
 
 def with_case_summary(case: CaseResult, manifest: Manifest) -> CaseResult:
     """The case, with a summary of it as it now stands."""
-    frames = [
-        _frame(*pair, stones=case.model.stones) for pair in zip(case.frames, _names(case.frames), strict=True)
-    ]
+    names = _names(case.frames)
+    frames = [_frame(*pair, stones=case.model.stones) for pair in zip(case.frames, names, strict=True)]
     looked_at = [
         (frame, words) for frame, words in zip(case.frames, frames, strict=True) if not _is_cut(frame)
     ]
@@ -76,13 +75,14 @@ def with_case_summary(case: CaseResult, manifest: Manifest) -> CaseResult:
     stretch = case.stretch and f"Only {span(case.stretch.start, case.stretch.end)} was looked at."
     if stretch:
         statements.insert(0, stretch)
+    subject, places = "This stretch" if stretch else "This case", _places(case.frames, names)
     summary = CaseSummary(
-        **dict(summarise_answer(case, manifest, "This stretch" if stretch else "This case", statements)),
+        **dict(summarise_answer(case, manifest, subject, statements, _best_seen(case, places))),
         tally=tally,
         frames=frames,
         stretch=stretch,
         recordings=[summarise_recording(recording) for recording in case.recordings],
-        sightings=summarise_sightings(case, manifest),
+        sightings=list(_sightings(case, manifest, places)),
         sightings_note=sightings_note(case),
     )
     return case.model_copy(update={"summary": with_note(summary, case.sightings)})
@@ -110,13 +110,18 @@ def _names(frames: Sequence[CaseFrame]) -> list[str]:
     ]
 
 
+def _alone(result: Result) -> str:
+    if result.prediction:
+        return result.prediction.name
+    return result.summary.title if result.summary and result.summary.components else "uncertain"
+
+
 def _frame(frame: CaseFrame, name: str, *, stones: bool) -> CaseFrameSummary:
     if frame.error:
         brief = "read in part" if _is_cut(frame) else "unreadable"
         return CaseFrameSummary(name=name, brief=brief, statement=frame.error.message)
     if frame.weight:
-        found = frame.result.prediction if frame.result else None
-        brief = found.name if found else "uncertain" if frame.result else "counted"
+        brief = _alone(frame.result) if frame.result else "counted"
         return CaseFrameSummary(name=name, brief=brief, statement="This frame counted in the case's answer.")
     brief = in_brief(frame.reason, stones=stones) if frame.reason else "rejected"
     statement = f"This frame did not count in the case's answer: {brief}."

@@ -11,7 +11,7 @@ from lithoscope.image.geometry import Box, around, context_box, edges
 from lithoscope.result import ClassScore, Descriptors, Evidence, Result, similarity_range
 from lithoscope.summary import ClassSummary, FrameSummary, Outline, Quantity, ReferenceSummary
 from lithoscope.wording.answer import reasons_in_brief, summarise_answer, with_note
-from lithoscope.wording.phrases import count, decimal, in_brief, listed, signed
+from lithoscope.wording.phrases import count, decimal, in_brief, signed
 
 _PEAK_ELSEWHERE = "The heatmap's peak is not in the box, but in a tile that matches less well as a whole."
 
@@ -19,9 +19,7 @@ _PEAK_ELSEWHERE = "The heatmap's peak is not in the box, but in a tile that matc
 def with_summary(result: Result, manifest: Manifest, *, live: bool = False) -> Result:
     """The result, with a summary of it as it now stands."""
     subject = "The live view" if live else "The drawn region" if result.roi else "This frame"
-    answer = summarise_answer(
-        result, manifest, subject, list(_statements(result, manifest)), named=max(1, len(result.mixture))
-    )
+    answer = summarise_answer(result, manifest, subject, list(_statements(result)))
     # What the PACS listener remembers of a frame lacks the prototypes that its scores are made of.
     complete = len(result.prototypes) == len(manifest.prototypes)
     classes = [_class(score, result, manifest) for score in result.classes] if complete else []
@@ -46,15 +44,12 @@ def with_summary(result: Result, manifest: Manifest, *, live: bool = False) -> R
     return result.model_copy(update={"summary": with_note(summary)})
 
 
-def _statements(result: Result, manifest: Manifest) -> Iterator[str]:
+def _statements(result: Result) -> Iterator[str]:
     if roi := result.roi:
         yield (
             f"Only a region was judged, not the whole {'stone' if result.model.stones else 'picture'}: "
             f"{roi.width} by {roi.height} px, at x {roi.x} and y {roi.y}."
         )
-    if result.mixture:
-        first, *rest = (f"{part.share:.0%} like {manifest.class_name(part.label)}" for part in result.mixture)
-        yield f"Of the visible area, {listed([first.replace('like', 'looks like', 1), *rest])}."
 
 
 def _outlines(result: Result, manifest: Manifest) -> Iterator[Outline]:

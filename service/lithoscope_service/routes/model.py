@@ -49,6 +49,9 @@ class ModelCard(ModelInfo):
     preprocessing: schema.Preprocessing = Field(description="How a frame becomes tiles.")
     perturbations: schema.Perturbations = Field(description="The changes behind the descriptors.")
     recipe: dict[str, Any] = Field(description="The settings that it was trained with.")
+    finder: schema.FinderResults | None = Field(description="How its stone finder did; null if not measured.")
+    created: str | None = Field(description="When it was exported, in UTC; null in an older bundle.")
+    software: str | None = Field(description="The version of Lithoscope that exported it; null likewise.")
     seed: int = Field(description="The random seed of its training.")
 
 

@@ -177,7 +177,7 @@ def test_a_procedure_is_one_page_with_each_sighting_beside_its_reference():
     texts += [text for one in summary.sightings for text in (one.span, one.brief, one.record)]
     texts += [tick.text for tick in summary.recordings[0].ticks]
     assert [text for text in texts if text not in page] == []
-    assert pictures_in(pdf) == 2 + 4 * len(summary.sightings)  # with the one colour scale
+    assert pictures_in(pdf) == 2 + 4 + 2 * 3  # the frame and the colour scale, a sighting, and two components
 
 
 @pytest.mark.parametrize("status", ["ok", "uncertain", "rejected"])

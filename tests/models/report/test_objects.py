@@ -114,9 +114,8 @@ def test_every_status_is_plain_and_valid_from_a_source_without_type_2_attributes
         ["yes"],
     )
     assert coded(report, "Finding") == (labels if status == "ok" else [])
-    assert capture.SeriesDescription == "Lithoscope DEMO: " + (
-        "Uric acid" if status == "ok" else status.upper()
-    )
+    headlines = {"ok": "Uric acid", "uncertain": "Whewellite with struvite", "rejected": "REJECTED"}
+    assert capture.SeriesDescription == f"Lithoscope DEMO: {headlines[status]}"
     assert "phantoms" in capture.ImageComments
     assert bool(coded(report, "Part of a mixed stone")) == (status == "uncertain")
     for file in outcome.files.values():

@@ -4,13 +4,20 @@ import { h, typeName } from "../common/dom.js";
 
 export const SIGNS = { uncertain: "?", rejected: "✕" };
 
-export function answerCard({ status, summary }) {
-  const { lead, title, subtype, notices, statements, record, probabilities, advice } = summary;
+/** A mixed stone's status is `uncertain`, but it has an answer. */
+export const signOf = (status, { components }) => (components.length ? "+" : SIGNS[status]);
+
+/** With `onComponent`, each type of a case's or a sighting's mixed stone has a button that leads to its frame. */
+export function answerCard({ status, mixture, summary }, onComponent) {
+  const { lead, title, subtype, notices, statements, record, probabilities, advice, components } = summary;
   const paragraph = (text) => h("p", {}, text);
+  const sign = signOf(status, summary);
+  const show = ({ title: name, where }, at) => where && h("button", { onclick: () => onComponent(mixture[at]) }, `Show ${name}`);
+  const buttons = onComponent ? components.map(show).filter(Boolean) : [];
   return h(
     "div.answer",
     { "data-status": status },
-    SIGNS[status] && h("span.sign", { "aria-hidden": "true" }, SIGNS[status]),
+    sign && h("span.sign", { "aria-hidden": "true" }, sign),
     h(
       "div.verdict",
       {},
@@ -18,6 +25,7 @@ export function answerCard({ status, summary }) {
       h("div.finding", {}, h("h2", {}, typeName({ name: title, subtype })), h("div", {}, statements.map(paragraph))),
       notices.map((text) => h("p.notice", {}, text)),
       h("p.record", {}, record),
+      buttons.length > 0 && h("div.row.components", {}, buttons),
     ),
     probabilities.length > 0 && h("ol.chances", { "aria-label": "Probabilities" }, probabilities.map(probabilityRow)),
     advice.length > 0 && h("div.advice", {}, h("h3", {}, "What to try"), advice.map(paragraph)),
@@ -25,8 +33,8 @@ export function answerCard({ status, summary }) {
 }
 
 /** Its lead says which one it is, so that it cannot pass for the case's. */
-export const sightingCard = ({ status, words }) =>
-  answerCard({ status, summary: { ...words, lead: [h("strong", {}, `${words.name}, ${words.span}. `), words.lead] } });
+export const sightingCard = ({ status, mixture, words }, onComponent) =>
+  answerCard({ status, mixture, summary: { ...words, lead: [h("strong", {}, `${words.name}, ${words.span}. `), words.lead] } }, onComponent);
 
 /** The card's place while there is no answer. */
 export const waitingCard = (title, advice) =>

@@ -18,16 +18,16 @@ export class EvidencePanel {
     this.#onHighlight = onHighlight;
   }
 
-  /** `inCase`: the answer above is the case's, so the frame's own is given here. */
-  show(shot, inCase) {
+  /** `inCase`: the answer above is the case's, so the frame's own is given here. `label` is the type to begin with. */
+  show(shot, inCase, label = shot.result.classes[0]?.label) {
     [this.#shot, this.#chosen] = [shot, null];
     const { result } = shot;
     const own = inCase && h("div", {}, frameAlone(shot));
     const model = h("p.ledger.muted", {}, result.summary.model);
     if (!result.classes.length) return fill(byId("evidence"), own, noEvidence(result.summary, inCase), model);
     const heading = h("h2.unseen", {}, "Evidence");
-    fill(byId("evidence"), heading, own, this.#types(), this.#summary, this.#references, this.#detail, model);
-    this.#showType(result.classes[0].label);
+    fill(byId("evidence"), heading, own, this.#types(label), this.#summary, this.#references, this.#detail, model);
+    this.#showType(label);
   }
 
   choose(id) {
@@ -35,9 +35,9 @@ export class EvidencePanel {
   }
 
   /** The leader, the runner-up and all that are plausible have buttons. The rest are in a list. */
-  #types() {
+  #types(first) {
     const { summary, plausible } = this.#shot.result;
-    const near = summary.classes.filter(({ label }, rank) => rank < 2 || plausible.includes(label));
+    const near = summary.classes.filter(({ label }, rank) => rank < 2 || label === first || plausible.includes(label));
     const far = summary.classes.filter((type) => !near.includes(type));
     const pick = ({ target }) => {
       if (target !== others) others.value = "";
@@ -53,7 +53,7 @@ export class EvidencePanel {
     const group = h(
       "div.row",
       { role: "radiogroup", "aria-label": "Type" },
-      near.map(({ label, question }, rank) => h("label.choice", {}, radio("type", label, rank === 0, pick), question)),
+      near.map(({ label, question }) => h("label.choice", {}, radio("type", label, label === first, pick), question)),
     );
     return h("div.row.types", {}, group, far.length > 0 && others);
   }

@@ -28,7 +28,7 @@ const strip = new Strip((frame) => {
   recording.goTo(frame);
   openFrame(frame);
 });
-const recording = new Recording({ onSighting: ({ best }) => openFrame(best), onStretch: examineStretch });
+const recording = new Recording({ onSighting: ({ best }) => openFrame(best), onComponent: openComponent, onStretch: examineStretch });
 const identifiers = new Identifiers(clearNote);
 const live = new Live((file) => examine(async () => [await file]));
 
@@ -98,20 +98,28 @@ function openSample(path, name) {
   open(async () => [new File([await request(path, { as: "blob" })], name, { type: "image/jpeg" })]);
 }
 
-function changeShot(doing, failure, getShot) {
+/** `label` is the type whose evidence comes first, if not the leader's. */
+function changeShot(doing, failure, getShot, label) {
   const { study, shot: before } = shown;
   runTask({
     doing,
     failure,
-    work: async (signal) => ({ study, shot: await getShot(signal) }),
+    work: async (signal) => ({ study, shot: await getShot(signal), label }),
     then: show,
     undo: () => strip.mark(before.frame),
   });
 }
 
-function openFrame(frame) {
+function openFrame(frame, label) {
   const { study } = shown;
-  changeShot("Opening the frame…", "The frame could not be opened", (signal) => study.shot(frame, signal));
+  changeShot("Opening the frame…", "The frame could not be opened", (signal) => study.shot(frame, signal), label);
+}
+
+/** One type of a mixed stone, on the frame that shows it best. */
+function openComponent({ label, shown: position }) {
+  const { study } = shown;
+  recording.goTo(study.frames[position]);
+  openFrame(study.frames[position], label);
 }
 
 function classifyRegion(roi) {
@@ -131,18 +139,19 @@ function showStudy({ study, shot }) {
   byId("answer").focus();
 }
 
-function show({ study, shot }) {
+function show({ study, shot, label }) {
   const answer = study.answerFor(shot);
   shown = { study, shot };
   if (!study.stretch) whole = shown;
   clearNote();
   warnIfDemo(answer.model);
   fill(byId("subject"), nameInALine(sourceName(study)));
-  fill(byId("answer"), answerCard(answer));
+  fill(byId("answer"), answerCard(answer, openComponent));
   strip.mark(shot.frame);
   recording.mark(shot.frame);
   stage.show(shot);
-  evidence.show(shot, study.isCase);
+  evidence.show(shot, study.isCase, label);
+  if (label) byId("evidence").querySelector("input:checked")?.focus(); // the button that was pressed is gone
   const sighting = study.sightingOf(shot.frame);
   const parts = [`${answer.summary.subject}: ${answer.summary.brief}.`, sighting && `${sighting.words.line}.`, study.isCase && shot.result.summary.alone];
   announce(parts.filter(Boolean).join(" "));

@@ -2,7 +2,7 @@
 // The list is what keeps a sighting within reach when it is too short to hit on the timeline.
 
 import { byId, fill, h, keepInView } from "../common/dom.js";
-import { sightingCard, SIGNS } from "./answer.js";
+import { sightingCard, signOf } from "./answer.js";
 import { shortNames } from "./names.js";
 import { Player } from "./player.js";
 import { StretchForm } from "./stretch.js";
@@ -17,9 +17,10 @@ export class Recording {
   #timeline;
   #form;
   #onSighting;
+  #onComponent;
 
-  constructor({ onSighting, onStretch }) {
-    this.#onSighting = onSighting;
+  constructor({ onSighting, onComponent, onStretch }) {
+    [this.#onSighting, this.#onComponent] = [onSighting, onComponent];
     this.#timeline = new Timeline({
       onSighting: (sighting) => this.#play(sighting),
       onSeek: (time) => this.#player.seek(time),
@@ -63,7 +64,7 @@ export class Recording {
     const open = (this.#open = this.#study.sightingOf(frame));
     this.#buttons.forEach((button, sighting) => button.setAttribute("aria-current", sighting === open));
     this.#timeline.mark(open);
-    fill(byId("sighting"), open && sightingCard(open));
+    fill(byId("sighting"), open && sightingCard(open, this.#onComponent));
     byId("sighting").hidden = !open;
     if (open) keepInView(this.#buttons.get(open), byId("sightings"));
   }
@@ -104,7 +105,7 @@ export class Recording {
       "button",
       { "data-status": status, onclick: () => this.#play(sighting) },
       h("span.muted", {}, `${words.name}, ${words.span} `),
-      h("strong", {}, h("span", { "aria-hidden": "true" }, `${SIGNS[status] ?? "✓"} `), words.brief),
+      h("strong", {}, h("span", { "aria-hidden": "true" }, `${signOf(status, words) ?? "✓"} `), words.brief),
     );
   }
 }

@@ -104,9 +104,10 @@ export class Study extends EventTarget {
     return [...own, ...(await this.whole.thumbnails(this.whole.framesOf(file), signal))];
   }
 
-  /** The frames of its file that the reader may open next: the nearest sightings' first, then those that counted. */
+  /** The frames of its file that the reader may open next: the nearest sightings' and components' first, then those that counted. */
   #likelyAfter({ upload, frame }) {
-    const best = this.sightings.filter((one) => one.upload === upload).map((one) => one.best);
+    const components = [this.answer, ...this.sightings].flatMap(({ mixture }) => mixture.map(({ shown }) => this.frames[shown]));
+    const best = [...this.sightings.map((one) => one.best), ...components].filter((one) => one.upload === upload);
     best.sort((a, b) => Math.abs(a.frame - frame) - Math.abs(b.frame - frame));
     return [...new Set([...best, ...this.framesOf(upload).filter((one) => one.used)])];
   }

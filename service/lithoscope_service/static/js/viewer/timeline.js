@@ -2,7 +2,7 @@
 // A click opens the sighting under it or moves the position, and a drag marks a stretch. Enter opens the one at the position.
 
 import { byId, fill, h } from "../common/dom.js";
-import { SIGNS } from "./answer.js";
+import { signOf } from "./answer.js";
 import { clock } from "./clock.js";
 import { clamp } from "./geometry.js";
 
@@ -63,7 +63,7 @@ export class Timeline {
     fill(byId("ticks"), labelled.map(({ value, text }) => h("span", { style: { left: `${(100 * value) / duration}%` } }, text)));
     const mark = (sighting) => {
       const { number, status, words } = sighting;
-      return this.#lay(h("span", { "data-status": status, title: words.line }, h("b", {}, number, SIGNS[status])), sighting);
+      return this.#lay(h("span", { "data-status": status, title: words.line }, h("b", {}, number, signOf(status, words))), sighting);
     };
     this.#marks = new Map(sightings.map((sighting) => [sighting, mark(sighting)]));
     fill(this.#layers.sightings, [...this.#marks.values()]);
