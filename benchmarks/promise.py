@@ -16,7 +16,7 @@ import numpy as np
 from lithoscope.decide.verdict import LEAST_CONFIDENT
 from lithoscope.image.arrays import FloatArray, Mask, softmax
 from lithoscope_training.calibration.bounds import Outcomes
-from lithoscope_training.calibration.thresholds import NEVER_OK, fit_confident
+from lithoscope_training.calibration.thresholds import fit_types
 
 FREQUENCIES = np.array([0.55, 0.2, 0.12, 0.07, 0.04, 0.02])
 RATE = 0.2
@@ -73,13 +73,14 @@ def simulate(model: Model, patients: int, runs: int) -> dict[str, float]:
     for run in range(runs):
         seen = answer(rng, model, patients)
         outcomes = Outcomes(seen.right, seen.stones, seen.stones, np.full(len(seen.right), 1 / model.frames))
-        for k, (probabilities, right) in enumerate(types):
-            own = seen.leaders == k
-            if (least := fit_confident(seen.probabilities[own], outcomes[own], RATE)) < NEVER_OK:
-                named = right[probabilities >= least]
-                low, high = outcomes[own & (seen.probabilities >= least)].record().interval
-                wrongly[run, k] = named.mean() < 1 - RATE
-                counts.update(records=1, outside=not low <= named.mean() <= high, answered=len(named))
+        owns = {str(k): seen.leaders == k for k in range(len(types))}
+        answers = {label: (seen.probabilities[own], outcomes[own]) for label, own in owns.items()}
+        for label, least in fit_types(answers, RATE).items():
+            probabilities, right = types[int(label)]
+            named = right[probabilities >= least]
+            low, high = outcomes[owns[label] & (seen.probabilities >= least)].record().interval
+            wrongly[run, int(label)] = named.mean() < 1 - RATE
+            counts.update(records=1, outside=not low <= named.mean() <= high, answered=len(named))
     return {
         "answered": counts["answered"] / (runs * _FUTURE * model.frames),
         "worst type": wrongly.mean(axis=0).max(),

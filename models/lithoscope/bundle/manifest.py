@@ -1,8 +1,8 @@
 """What a bundle says about itself: the schema of `manifest.json`."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WrapSerializer, model_validator
 
 from lithoscope.image.geometry import Box
 from lithoscope.result import Descriptors, TrackRecord
@@ -36,6 +36,10 @@ class ManifestPart(BaseModel):
 def _optional(description: str) -> Any:
     """A field that is not written while it is None, so that a manifest without it keeps its id."""
     return Field(default=None, exclude_if=lambda value: value is None, description=description)
+
+
+# The same, for the fields of a result's part.
+_WITHOUT_UNKNOWN = WrapSerializer(lambda part, dump: {k: v for k, v in dump(part).items() if v is not None})
 
 
 class ClassInfo(ManifestPart):
@@ -141,7 +145,7 @@ class Band(ManifestPart):
     label: str | None = _optional("The type that leads. Without this and `mixed`, it is for any answer.")
     mixed: bool | None = _optional("True if it is for answers that name a mixture.")
     least: float = Field(description="The probability at which it begins.")
-    record: TrackRecord = Field(description="How the answers in it fared.")
+    record: Annotated[TrackRecord, _WITHOUT_UNKNOWN] = Field(description="How the answers in it fared.")
 
 
 class CaseCalibration(ManifestPart):

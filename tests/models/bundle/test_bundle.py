@@ -31,7 +31,7 @@ DAMAGE = {
     "0-1.png cannot be read": lambda folder: (folder / "prototypes/0-1.png").unlink(),
     "changed after export": lambda folder: edit(folder, demo=False),
     r"wrong fields \(seed\)": lambda folder: edit(folder, seed="none"),
-    "format 3, newer": lambda folder: edit(folder, format=3, classes="reshaped"),
+    "format 4, newer": lambda folder: edit(folder, format=4, classes="reshaped"),
     "no such folder": shutil.rmtree,
 }
 

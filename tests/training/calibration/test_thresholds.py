@@ -7,7 +7,13 @@ from scipy import stats
 from lithoscope.image.arrays import softmax
 from lithoscope_training.calibration.bounds import Outcomes, specimens_needed
 from lithoscope_training.calibration.run import _bands
-from lithoscope_training.calibration.thresholds import NEVER_OK, fit_confident, fit_plausible, fit_temperature
+from lithoscope_training.calibration.thresholds import (
+    NEVER_OK,
+    fit_confident,
+    fit_plausible,
+    fit_temperature,
+    fit_types,
+)
 
 
 def draw(rng, count, sharpness=2.0):
@@ -123,17 +129,17 @@ def test_in_a_department_a_type_is_named_wrongly_in_at_most_one_run_in_twenty(pa
         scores = softmax(2.4 * (rng.standard_normal((count, 6)) + 2.4 * np.eye(6)[truth]))
         leaders, sureness = scores.argmax(axis=1), scores.max(axis=1)
         owns = (leaders == np.c_[:6]) & (sureness >= 2 / 3)
-        return [(sureness[own], (leaders == truth)[own]) for own in owns]
+        return {k: (sureness[own], outcomes((leaders == truth)[own])) for k, own in enumerate(owns)}
 
     future = answers(50_000)
-    assert future[5][1].mean() < 0.6 < 0.85 < np.concatenate([right for _, right in future]).mean()
+    assert future[5][1].error > 0.4 > 0.15 > np.mean(~np.concatenate([f.right for _, f in future.values()]))
     for _ in range(runs):
-        accuracies = []
-        for (sureness, right), (later, later_right) in zip(answers(patients), future, strict=True):
-            if (least := fit_confident(sureness, outcomes(right), 0.2)) < NEVER_OK:
-                accuracies.append(later_right[later >= least].mean())
-                low, high = outcomes(right)[sureness >= least].record().interval
-                within.append(low <= accuracies[-1] <= high)
+        accuracies, seen = [], answers(patients)
+        for k, least in fit_types(seen, 0.2).items():
+            (sureness, found), (later, fared) = seen[k], future[k]
+            accuracies.append(1 - fared[later >= least].error)
+            low, high = found[sureness >= least].record().interval
+            within.append(low <= accuracies[-1] <= high)
         wrongly += min(accuracies, default=1) < 0.8
     assert wrongly <= 0.05 * runs
     assert len(within) > runs / 4
@@ -153,6 +159,14 @@ def test_the_specimens_that_are_needed_suffice_and_one_fewer_do_not():
         few, enough = (outcomes(np.arange(specimens_needed(0.2, wrong) + more) >= wrong) for more in (-1, 0))
         found = [fit_confident(np.full(len(one.right), 0.9), one, 0.2) for one in (few, enough)]
         assert found == [NEVER_OK, 2 / 3]
+
+
+def test_a_rarer_type_takes_less_risk_while_a_commoner_one_is_in_doubt():
+    def named(wrong):
+        common, rare = outcomes(np.arange(100) >= wrong), outcomes(every(15))
+        return list(fit_types({"a": (np.full(100, 0.9), common), "b": (np.full(15, 0.9), rare)}, 0.2))
+
+    assert (named(5), named(18)) == (["a", "b"], [])
 
 
 def test_one_unsure_error_costs_only_the_answers_below_it():

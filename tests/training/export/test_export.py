@@ -138,7 +138,7 @@ def test_the_bundle_names_no_file_or_group_and_admits_its_few_groups(trained, en
             word in path.read_bytes() for word in (b"private", b"secret", b"site-packages", b"pytest")
         )
     assert not engine.manifest.calibration.supported
-    assert all(words in " ".join(engine.manifest.warnings) for words in ("no `ok`", "takes 14 of 14"))
+    assert all(words in " ".join(engine.manifest.warnings) for words in ("no `ok`", "at least 14 of 14"))
     assert {path.name for path in run_folder(trained).iterdir()} == {"best.safetensors", "last.safetensors"}
     assert {path.stat().st_mode & 0o777 for path in run_folder(trained).iterdir()} == {0o600}
 

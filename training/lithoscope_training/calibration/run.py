@@ -17,7 +17,7 @@ from lithoscope.decide.verdict import LEAST_CONFIDENT, Verdict, conclude
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope_training.calibration.bounds import Outcomes, specimen_weights, specimens_needed
 from lithoscope_training.calibration.held_out import HeldOut, Observed, names, was_found
-from lithoscope_training.calibration.thresholds import NEVER_OK, fit_confident, fit_plausible, fit_temperature
+from lithoscope_training.calibration.thresholds import NEVER_OK, fit_plausible, fit_temperature, fit_types
 from lithoscope_training.config.recipes import ExportRecipe
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.data.shares import is_mixed
@@ -138,17 +138,15 @@ def _fit_unit(
     eligible = np.array([verdict.answer.status == "ok" for verdict in verdicts], bool)
     mixed = np.array([bool(verdict.mixture) for verdict in verdicts], bool)
 
-    by_type, unnamed, bands = {}, {}, _bands(probabilities, mixed, outcomes, ok=False, mixed=True)
+    sure = {label: eligible & (leaders == label) for label in labels if not manifest.is_other_stone(label)}
+    by_type = fit_types({label: (probabilities[own], outcomes[own]) for label, own in sure.items()}, rate)
+    bands = _bands(probabilities, mixed, outcomes, ok=False, mixed=True)
     for label in labels:
         leads = (leaders == label) & ~mixed
-        least = fit_confident(probabilities[leads & eligible], outcomes[leads & eligible], rate)
-        named = leads & eligible & (probabilities >= least) & (least < NEVER_OK)
+        named = leads & eligible & (probabilities >= by_type.get(label, np.inf))
         bands += _bands(probabilities, leads & ~named, outcomes, ok=False, label=label)
-        if least < NEVER_OK:
-            by_type[label] = least
-            bands += _bands(probabilities, named, outcomes, ok=True, label=label)
-        elif not manifest.is_other_stone(label):
-            unnamed[label] = outcomes[leads & eligible]
+        bands += _bands(probabilities, named, outcomes, ok=True, label=label) if label in by_type else []
+    unnamed = {label: outcomes[own] for label, own in sure.items() if label not in by_type}
     confident = min(by_type.values(), default=NEVER_OK)
     return CaseCalibration(plausible=plausible, confident=confident, by_type=by_type, bands=bands), unnamed
 
@@ -201,7 +199,7 @@ def _fit_mixed_share(recordings: list[Observed], manifest: Manifest) -> float | 
 
 def _sets_of_stills(stills: list[Observed], rate: float) -> list[Observed]:
     """Random draws of each specimen's stills. Empty if too few specimens have several."""
-    by_stone = defaultdict(list)
+    by_stone: dict[str, list[Observed]] = defaultdict(list)
     for still in stills:
         by_stone[still.sample.stone] += [still] if still.observations[0].logits else []
     several = [views for views in by_stone.values() if len(views) > 1]

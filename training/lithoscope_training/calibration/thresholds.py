@@ -1,5 +1,7 @@
 """The temperature, the threshold for `plausible`, and a type's threshold for `ok`, from held-out results."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from lithoscope.decide.verdict import LEAST_CONFIDENT
@@ -39,8 +41,27 @@ def fit_plausible(true_probabilities: FloatArray, weights: FloatArray, rate: flo
     return float(min([rate, *(allowed[-1:] if len(allowed) else true_probabilities)]))
 
 
-def fit_confident(probabilities: FloatArray, outcomes: Outcomes, rate: float) -> float:
-    """The least probability at which one type may be named, from the answers that would name it.
+def fit_types(answers: Mapping[str, tuple[FloatArray, Outcomes]], rate: float) -> dict[str, float]:
+    """By label, the threshold of each type that may be named, from the answers that would name it.
+
+    Several doubtful types would add up their risks. So a type's test is stricter by as much as its answers
+    are fewer than the commonest type's, not counting the types that have passed at every threshold.
+    """
+    by_type: dict[str, float] = {}
+    doubtful = {label: found.weights.sum() for label, (_, found) in answers.items() if found.count}
+    while doubtful:
+        most = max(doubtful.values())
+        by_type |= {
+            label: fit_confident(*answers[label], rate, size / most) for label, size in doubtful.items()
+        }
+        if all(by_type[label] > LEAST_CONFIDENT for label, size in doubtful.items() if size == most):
+            break
+        doubtful = {label: size for label, size in doubtful.items() if by_type[label] > LEAST_CONFIDENT}
+    return {label: least for label, least in by_type.items() if least < NEVER_OK}
+
+
+def fit_confident(probabilities: FloatArray, outcomes: Outcomes, rate: float, share: float = 1.0) -> float:
+    """The least probability at which one type may be named. Its test takes this `share` of the usual risk.
 
     The thresholds are tested from strict to lax, and the first that fails ends the search. That is the fixed
     sequence of Learn then Test (Angelopoulos et al., arXiv 2110.01052): however many are tried, the chance
@@ -48,7 +69,7 @@ def fit_confident(probabilities: FloatArray, outcomes: Outcomes, rate: float) ->
     """
     least = NEVER_OK
     for threshold in _candidates(probabilities, outcomes.weights, rate):
-        if outcomes[probabilities >= threshold].p_value(rate) > 1 - CONFIDENCE:
+        if outcomes[probabilities >= threshold].p_value(rate) > share * (1 - CONFIDENCE):
             break
         least = threshold
     return least
@@ -68,7 +89,8 @@ def _candidates(probabilities: FloatArray, weights: FloatArray, rate: float) -> 
     errors = np.unique(np.geomspace(1, 1 + rate * total, _STEPS).astype(int) - 1)
     sizes = np.array([specimens_needed(rate, wrong) for wrong in errors.tolist()], float)
     sizes = sizes[sizes <= total]
-    first = min(total, np.clip(_FIRST_SHARE * total, *(specimens_needed(rate, n) for n in _FIRST_ERRORS)))
+    fewest, most = (specimens_needed(rate, wrong) for wrong in _FIRST_ERRORS)
+    first = min(total, max(fewest, _FIRST_SHARE * total), most)
     if (weights == 1).all():  # answers that give no room for a whole error more can only do harm
         first = max(sizes[sizes <= first], default=first)
     last = np.linspace(max([first, *sizes]), total, 8)

@@ -33,7 +33,7 @@ class Dataset:
     mixed: list[Sample] = field(default_factory=list)
     # Only judged: mixed stones in `test`, and `other_stone` where `train` has too few of it to make a class.
     unlearnt: list[Sample] = field(default_factory=list)
-    manifest: Path | None = None  # that it was read from
+    manifest: Path | None = field(default=None, compare=False)  # that it was read from
 
     @property
     def labels(self) -> list[str]:

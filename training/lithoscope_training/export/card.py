@@ -65,8 +65,8 @@ def _never_named(manifest: Manifest, unnamed: dict[str, Outcomes]) -> Iterator[s
     ]:
         needed = [f"{(n := specimens_needed(rate, wrong)) - wrong} of {n}" for wrong in range(3)]
         yield (
-            f"Some types can lead but are never named, since too few sure answers for them were right: "
-            f"{', '.join(lacking)}. To show that {aim} are wrong takes {needed[0]}, {needed[1]} or "
+            "Some types can lead but are never named, since too few sure answers for them were right: "
+            f"{', '.join(lacking)}. To show that {aim} are wrong takes at least {needed[0]}, {needed[1]} or "
             f"{needed[2]}, each from another patient or specimen."
         )
     one, several = "a single picture", "a video or several views together"
