@@ -1,10 +1,12 @@
 """Put a bundle together from a checkpoint and its data."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
 
+from lithoscope import __version__
 from lithoscope.bundle.editing import with_edits_of
 from lithoscope.bundle.folder import (
     GRAPH,
@@ -223,4 +225,7 @@ def _initial_manifest(state: RunState, dataset: Dataset, model: ExportedModel, g
         contributors=count_contributors(given, independent=state.recipe.data.independent),
         seen={name: sorted(mark(s.digest) for s in seen if s.split == name) for name in (TRAIN, VAL)},
         seen_groups=seen_groups(dataset),
+        created=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        software=__version__,
+        data_state=given.fingerprint(),
     )
