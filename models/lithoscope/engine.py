@@ -76,7 +76,7 @@ class Engine:
             maps = self.network.run([tile.seen for tile in layout.tiles])
             assessment = assess(measure(layout, maps, self.network, self.manifest), self.manifest, self.ood)
             if roi is not None:
-                assessment = replace(assessment, answer=advise_on_region(assessment.answer))
+                assessment = replace(assessment, answer=advise_on_region(assessment.answer, self.manifest))
         stone = layout.stone
         if stone is None and preprocessing.finds_stone:
             stone = cells_outline(assessment.outputs, layout.lattice)

@@ -493,7 +493,7 @@ def test_the_summary_does_not_count_a_patient_who_is_left_out(page, review):
     review.cohort.commit({"options": {"collect": {"least_patients": 2}}})
     go_to(page, "Summary")
     expect(page.locator("#lacking")).to_contain_text("Cystine is left out")
-    expect(page.locator("#lacking")).to_contain_text("There are 5.")
+    expect(page.locator("#lacking")).to_contain_text("about 14 patients of a type")
 
 
 # Saving: stale pages, outages and two people

@@ -29,7 +29,7 @@ from lithoscope_training.core.device import (
 )
 from lithoscope_training.core.family import TrainingJob, family_of
 from lithoscope_training.core.folds import plan_refits
-from lithoscope_training.data.dataset import Dataset, load_dataset
+from lithoscope_training.data.dataset import Dataset, as_independent, load_dataset
 from lithoscope_training.data.patches import plan_tiling
 from lithoscope_training.data.samples import TRAIN
 from lithoscope_training.data.tiles import cut_tiles
@@ -47,6 +47,7 @@ def train(
     *,
     resume: bool = False,
     family: str | None = None,
+    independent: bool = False,
     device: Device = "auto",
 ) -> Manifest | None:
     """A resumed run keeps its recipe and seed. A new one defaults to the family's default, and 0.
@@ -65,6 +66,8 @@ def train(
         if last and kept and last.state.recipe_is_superseded and recipe != kept:
             warn("The run began under an earlier release, so it goes on with the recipe that it stored.")
             recipe = kept
+        if independent or (kept and kept.data.independent):
+            recipe = as_independent(recipe)
         seed = seed if seed is not None else last.state.seed if last else 0
 
         dataset = load_dataset(data, recipe, seed, classes=last.state.labels if last else ())
@@ -142,7 +145,7 @@ def _initial_state(
         classes=dataset.classes,
         preprocessing=plan_tiling(dataset, recipe),
         fingerprint=dataset.fingerprint(),
-        splits={sample.digest: sample.split or TRAIN for sample in dataset.samples},
+        splits={sample.digest: sample.split or TRAIN for sample in (*dataset.samples, *dataset.mixed)},
     )
     if recipe.cross_fits:
         console.print("The model learns from train and val together, and is calibrated by cross-fitting.")
@@ -172,7 +175,8 @@ def _finish(dataset: Dataset, job: TrainingJob, *, refit: bool) -> None:
         save_checkpoint(job.folder / BEST, state, network)
     if refit and recipe.cross_fits and not state.refits:
         least = recipe.least_images
-        state.refits = plan_refits(dataset.split(TRAIN), state.labels, recipe.data.folds, least)
+        learnt = [*dataset.split(TRAIN), *dataset.mixed]
+        state.refits = plan_refits(learnt, state.labels, recipe.data.folds, least)
         # Each of several processes has cached only its own tiles.
         cache = job.cache if job.processes.world_size == 1 else job.cache / "all"
         family.refit(network, job._replace(state=state, cache=cache, processes=SINGLE_PROCESS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
-from lithoscope.decide.mixed_stone import find_mixed_parts
+from lithoscope.decide.mixed_stone import find_mixed_parts, type_shares
 from lithoscope.decide.ood import OodDetector
 from lithoscope.decide.screening import Resemblance, frame_faults, screen, unfamiliarity
 from lithoscope.decide.verdict import conclude
@@ -52,6 +52,7 @@ def assess(frame: Measurements, manifest: Manifest, ood: OodDetector) -> Assessm
         faults=tuple(codes),
         logits=None if codes else dict(zip(labels, logits.tolist(), strict=True)),
         mixed=tuple(part.label for part in mixture),
+        shares={} if codes else type_shares(used, frame, manifest),
         appearance=_appearance(surface, ood) if surface else None,
         area=sum(int(output.cells.sum()) for output in surface),
         sharpness=0 if codes else float(np.mean([output.quality.sharpness for output in used])),

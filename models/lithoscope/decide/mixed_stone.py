@@ -57,6 +57,14 @@ def area_shares(labels: FloatArray, classes: int) -> FloatArray:
     return np.asarray(counts / max(1, counts.sum()))
 
 
+def type_shares(used: list[TileOutput], frame: Measurements, manifest: Manifest) -> dict[str, float]:
+    """The same by label, for the types that show. Empty if no part can be told by itself."""
+    if not _can_be_mixed(used, manifest):
+        return {}
+    shares = area_shares(label_cells(used, frame.lattice, manifest), len(manifest.classes)).tolist()
+    return {entry.label: share for entry, share in zip(manifest.classes, shares, strict=True) if share}
+
+
 def fit_mixed_share(frames: Iterable[tuple[list[TileOutput], Lattice, Manifest]], rate: float) -> float:
     """A second type's share of the area, which frames of one type reach at about this rate.
 

@@ -17,7 +17,7 @@ RECIPE = toy_recipe(
     data={"images": "frames", "patch_size": 64, "independent": True},
     network={"dimensions": 16},
     schedule={"cycles": 1, "feature_epochs": 6},
-    export={"descriptor_images": 2, "perturbations": "published", "error_rate": 0.4},
+    export={"descriptor_images": 2, "perturbations": "published", "error_rate": 0.5},
 )
 
 

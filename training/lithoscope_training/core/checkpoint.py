@@ -87,7 +87,8 @@ class RunState(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
             replace(s, split=TRAIN if s.digest in pooled else s.split, inferred_mask=self.masks.get(s.digest))
             for s in dataset.samples
         ]
-        return replace(dataset, samples=samples)
+        mixed = [replace(s, split=TRAIN) if self.recipe.cross_fits else s for s in dataset.mixed]
+        return replace(dataset, samples=samples, mixed=mixed)
 
     def load_data(self, data: Path) -> Dataset:
         """The data that it was trained on, with the splits that they had."""
