@@ -1,15 +1,9 @@
-"""The exported graph, run by ONNX Runtime.
-
-A graph takes whole tiles, or single cells. An isolated cell's outputs depend on its own pixels alone, so a
-cell that several tiles share passes the network once, and so do all black ones. Only the stone finder looks
-at a cell's neighbours, and its last step is therefore taken here.
-"""
+"""The exported graphs, run by ONNX Runtime."""
 
 import importlib.metadata
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from math import ceil
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -17,8 +11,9 @@ import cv2
 import numpy as np
 
 from lithoscope.bundle.batching import Batcher
+from lithoscope.bundle.cells import as_heatmaps, as_maps, distinct_cells, stone_logits
 from lithoscope.errors import BundleError, DeviceError
-from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.image.arrays import FloatArray, Mask, Pixels
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when ONNX Runtime is first imported
 
@@ -35,7 +30,7 @@ _CUDA_OPTIONS = {
     "use_tf32": "0",  # TF32 keeps 10 bits of mantissa, and a bundle's thresholds were fitted with 23
 }
 _MOST_THREADS = 16
-_LEAST_CELLS = 4  # that are worth a thread
+_LEAST_PIXELS = 4 * 32**2  # that are worth a thread
 _WARNING, _FATAL = 2, 4
 _CUDA_NEEDS = (
     "It needs an NVIDIA GPU with its driver, and the libraries of Lithoscope's `cuda` extra. "
@@ -46,27 +41,32 @@ _CUDA_NEEDS = (
 class Maps(NamedTuple):
     """The graph's outputs, by name, for N tiles of g × g cells."""
 
-    similarity: FloatArray  # N × prototypes × g × g, or N × prototypes from a flow
+    similarity: FloatArray  # N × prototypes × gs × gs, for s steps in a cell; or N × prototypes from a flow
     features: FloatArray  # N × channels × g × g, from the backbone
-    stone: FloatArray  # N × g × g, the logit that a cell shows stone
+    stone: FloatArray  # N × g × g, the logit that a cell shows stone; 0 from a graph that does not say
 
 
 # Outputs that only some graphs have.
 CELLS = "cells"  # N × D × g × g, in the prototypes' space
 PROTOTYPES = "prototypes"  # P × D, constant
-STONE_WEIGHTS = "stone_weights"  # constant, and only in a graph that takes single cells
+TAKES_CELLS = "takes_cells"  # constant: it marks a graph that takes single cells
+STONE_WEIGHTS = "stone_weights"  # constant: the same, for such a graph that also finds the stone
+WHOLE = "whole"  # P, constant, and only in a network of two scales: the prototypes of whole tiles
 BITS = "bits"  # N: −log₂ p(tile), for each dimension
 BACKDROP = "backdrop"  # the mean training tile, constant
 
 
-class Network:
-    """One session. Safe to call from several threads."""
+class Graph:
+    """One session of a graph that takes N × S × S × 3 bytes. Safe to call from several threads."""
 
-    def __init__(self, graph: bytes, device: Device) -> None:
+    def __init__(
+        self, graph: bytes, device: Device, outputs: Sequence[str], *, many_rows: bool = False
+    ) -> None:
+        """Of the `outputs`, it gives those that the graph has. `many_rows` says that a call brings many."""
         if device not in get_args(Device):
             raise DeviceError("The device must be auto, cpu or cuda.")
         self._constants: dict[str, FloatArray | None] = {}
-        self._takes_cells = STONE_WEIGHTS.encode() in graph  # ONNX stores names as plain text
+        self._wanted, self._many_rows = outputs, many_rows
         self._start(graph, device)
         # cuDNN is loaded only at the first convolution, so a session that opens may still not run.
         failure = self.check() if self.device == "cuda" else "ONNX Runtime could not use it"
@@ -76,14 +76,15 @@ class Network:
             self._start(graph, "cpu")
 
     def _start(self, graph: bytes, device: Device) -> None:
-        # The runtime's threads wait for each other after every layer, which wastes busy cores. Cells are
-        # many and independent, so they are divided among threads instead.
-        self._threads = _cores() if self._takes_cells else 1
-        self._session = _open_session(graph, device, 1 if self._takes_cells else _cores())
+        # The runtime's threads wait for each other after every layer, which wastes busy cores. Where rows
+        # are many, they are divided among threads instead.
+        self._threads = _cores() if self._many_rows else 1
+        self._session = _open_session(graph, device, 1 if self._many_rows else _cores())
         self._session.disable_fallback()
+        self._names = [name for name in self._wanted if self.has(name)]
         # Asking for CUDA does not fail where it is missing: only the session knows what it got.
         self.device = "cuda" if self._session.get_providers()[0] == _CUDA else "cpu"
-        self.shape: tuple[int, ...] = tuple(self._session.get_inputs()[0].shape[1:])  # of a tile or cell
+        self.shape: tuple[int, ...] = tuple(self._session.get_inputs()[0].shape[1:])  # of a row
         self._batcher: Batcher | None = None
         if self.device == "cuda":
             self.share_batches()
@@ -91,7 +92,7 @@ class Network:
     def share_batches(self, size: int | None = None) -> None:
         """From now on, run batches of one size, which callers share. A GPU always does."""
         size = size or int(np.clip(_GPU_BATCH_PIXELS // self.shape[0] ** 2, *_GPU_BATCH_ROWS))
-        self._batcher = self._new_batcher(Maps._fields, size)
+        self._batcher = self._new_batcher(self._names, size)
 
     @property
     def batch_size(self) -> int | None:
@@ -103,51 +104,70 @@ class Network:
         return Batcher(lambda batch: session.run(names, {INPUT: batch}), (size, *self.shape))
 
     def check(self) -> str | None:
-        """Run a blank tile. Returns why that failed, or None."""
+        """Run a blank picture. Returns why that failed, or None."""
         try:
-            finite = np.isfinite(self.run([np.zeros(self.shape, np.uint8)]).similarity).all()
+            finite = np.isfinite(self.run([np.zeros(self.shape, np.uint8)])[0]).all()
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         return None if finite else "its results are not finite."
 
-    def run(self, tiles: Sequence[Pixels]) -> Maps:
-        similarity, features, stone = self._tile_outputs(Maps._fields, tiles)
-        if (weights := self.constant(STONE_WEIGHTS)) is not None:
-            stone = stone_logits(stone, weights)
-        return Maps(similarity, features, stone)
-
-    def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
-        """An output beyond `Maps`, or None if this graph does not have it."""
-        return self._tile_outputs([name], tiles)[0] if self._has(name) else None
-
     def constant(self, name: str) -> FloatArray | None:
-        """Likewise, for one that does not depend on the tiles."""
+        """An output that does not depend on the pictures, or None if this graph does not have it."""
         if name not in self._constants:
             blank = np.zeros((self.batch_size or 1, *self.shape), np.uint8)
-            self._constants[name] = self._session.run([name], {INPUT: blank})[0] if self._has(name) else None
+            self._constants[name] = self._session.run([name], {INPUT: blank})[0] if self.has(name) else None
         return self._constants[name]
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return any(output.name == name for output in self._session.get_outputs())
 
-    def _tile_outputs(self, names: Sequence[str], tiles: Sequence[Pixels]) -> list[FloatArray]:
-        if not self._takes_cells:
-            return self._fetch(names, tiles)
-        cells, places = distinct_cells(tiles, self.shape[0])
-        return [as_maps(values, places) for values in self._fetch(names, cells)]
-
-    def _fetch(self, names: Sequence[str], tiles: Sequence[Pixels] | Pixels) -> list[FloatArray]:
+    def run(self, rows: Sequence[Pixels] | Pixels, names: Sequence[str] | None = None) -> list[FloatArray]:
+        """An array for each output, with a row for each picture."""
         if shared := self._batcher:
-            batcher = shared if names == Maps._fields else self._new_batcher(names, shared.size)
-            return batcher.run(np.asarray(tiles))
-        batch = max(_BATCH, _BATCH_PIXELS // len(tiles[0]) ** 2)
-        threads = int(np.clip(len(tiles) // _LEAST_CELLS, 1, self._threads))
-        parts = np.array_split(np.asarray(tiles), threads * ceil(len(tiles) / batch / threads))
+            return (self._new_batcher(names, shared.size) if names else shared).run(np.asarray(rows))
+        names = names or self._names
+        batch = max(_BATCH, _BATCH_PIXELS // len(rows[0]) ** 2)
+        threads = max(1, min(len(rows) * len(rows[0]) ** 2 // _LEAST_PIXELS, len(rows), self._threads))
+        parts = np.array_split(np.asarray(rows), threads * ceil(len(rows) / batch / threads))
         run, own = (lambda part: self._session.run(names, {INPUT: part})), len(parts) // threads
         with ThreadPoolExecutor(max(1, threads - 1)) as pool:  # this thread takes a share too
             others = pool.map(run, parts[own:])
             batches = [*map(run, parts[:own]), *others]
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+class Network:
+    """A bundle's main graph, at work on tiles."""
+
+    def __init__(self, graph: bytes, device: Device) -> None:
+        # ONNX stores names as plain text.
+        self._takes_cells = any(name.encode() in graph for name in (TAKES_CELLS, STONE_WEIGHTS))
+        self.graph = Graph(graph, device, Maps._fields, many_rows=self._takes_cells)
+
+    def run(self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None) -> Maps:
+        """`read` marks, for each tile, the only cells whose outputs matter, and last the whole tile."""
+        if not self._takes_cells:
+            similarity, features, *stone = self.graph.run(tiles)
+        else:
+            rows, places = distinct_cells(tiles, self.graph.shape[0], whole=self.graph.has(WHOLE), read=read)
+            similarity, features, *stone = self.graph.run(rows)
+            fine = similarity if similarity.ndim > 2 else similarity[..., None, None]
+            similarity, features = as_heatmaps(fine, places, self.constant(WHOLE)), as_maps(features, places)
+            if (weights := self.constant(STONE_WEIGHTS)) is not None:
+                stone = [stone_logits(as_maps(stone[0], places), weights)]
+        return Maps(similarity, features, stone[0] if stone else np.zeros_like(features[:, 0]))
+
+    def output(self, name: str, tiles: Sequence[Pixels]) -> FloatArray | None:
+        """An output beyond `Maps`, or None if this graph does not have it."""
+        if not self.graph.has(name):
+            return None
+        if not self._takes_cells:
+            return self.graph.run(tiles, [name])[0]
+        rows, places = distinct_cells(tiles, self.graph.shape[0])
+        return as_maps(self.graph.run(rows, [name])[0], places)
+
+    def constant(self, name: str) -> FloatArray | None:
+        return self.graph.constant(name)
 
 
 class Decoder:
@@ -201,37 +221,3 @@ def _open_session(graph: bytes, device: Device, threads: int) -> Any:
 
 def _has_cuda_wheels() -> bool:
     return any(True for _ in importlib.metadata.distributions(name="nvidia-cudnn-cu13"))
-
-
-def distinct_cells(tiles: Sequence[Pixels], side: int) -> tuple[Pixels, FloatArray]:
-    """The different cells of N tiles, and N × g × g indices that put them back."""
-    grid = len(tiles[0]) // side
-    cells = np.stack(tiles).reshape(-1, side, grid, side * 3).swapaxes(1, 2).reshape(-1, side, side, 3)
-    numbers: dict[bytes, int] = {}
-    places = np.array([numbers.setdefault(cell.tobytes(), len(numbers)) for cell in cells])
-    return cells[np.unique(places, return_index=True)[1]], places.reshape(-1, grid, grid)
-
-
-def as_maps(values: FloatArray, places: FloatArray) -> FloatArray:
-    """From cells × C to N × C × g × g."""
-    return np.moveaxis(values[places], -1, 1)
-
-
-def stone_logits(hidden: FloatArray, weights: FloatArray) -> FloatArray:
-    """N × g × g, from the stone finder's first layer and its last one.
-
-    `hidden` is N × 2H × g × g: what each cell adds to its own H units, and then to those of the 3 × 3 cells
-    around it, as a part of their mean. `weights` has H values and the bias.
-    """
-    count, _, grid, _ = hidden.shape
-    own, shared = np.split(np.moveaxis(hidden, 1, -1).reshape(count, grid**2, -1), 2, axis=-1)
-    units = np.maximum(own + _neighbourhood_means(grid) @ shared, 0)
-    return np.reshape(units @ weights[:-1] + weights[-1], (count, grid, grid))
-
-
-@cache
-def _neighbourhood_means(grid: int) -> FloatArray:
-    """g² × g²."""
-    near = np.abs(np.subtract.outer(range(grid), range(grid))) <= 1
-    along = near / near.sum(axis=1, keepdims=True)
-    return np.kron(along, along).astype(np.float32)
