@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from browser.chromium import serious_faults
 from browser.steps import answer, button, examine, file, live_answer, play, printed
 from lithoscope.bundle.folder import DEMO, Bundle, read_bundle, write_bundle
-from lithoscope.bundle.manifest import Band, CaseCalibration
+from lithoscope.bundle.manifest import Band, CaseCalibration, FinderResults, Share
 from lithoscope.result import TrackRecord
 from support.pictures import encode, phantom
 from support.server import serving
@@ -18,6 +18,16 @@ def band(ok, least, right, of, interval=(0.72, 0.94), unit="specimens"):
 
 def calibrated(manifest, **fields):
     return manifest.model_copy(update={"calibration": manifest.calibration.model_copy(update=fields)})
+
+
+def open_card(page, card):
+    page.route(
+        "**/model",
+        lambda route: (
+            route.fulfill(json=card) if route.request.resource_type == "fetch" else route.continue_()
+        ),
+    )
+    page.goto(page.base + "model")
 
 
 @pytest.fixture(scope="module")
@@ -91,11 +101,62 @@ def test_the_card_explains_the_calibration(page):
     assert not serious_faults(page)
 
 
+def test_the_card_gives_each_types_threshold_and_record_the_mixtures_and_the_finder(page, bundle, tmp_path):
+    def own(right, of, second, **kind):
+        record = band(True, 0, right, of).record.model_copy(update={"second_component": second})
+        return Band(least=0, record=record, **kind)
+
+    def share(count, of):
+        return Share(count=count, of=of, interval=(0.1, 0.9))
+
+    demo = bundle.manifest
+    bands = [own(30, 31, 9, ok=True, label="WW"), own(3, 5, 0, ok=False, label="CYS")]
+    whole = {
+        "by_type": {"WW": 0.6, "UA": 0.7},
+        "recordings": True,
+        "bands": [own(8, 10, 7, ok=False, mixed=True)],
+    }
+    results = demo.results["val"]
+    mixed = results.by_class["WD"].model_copy(
+        update={"found_second": share(6, 8), "claimed_falsely": share(1, 10)}
+    )
+    manifest = calibrated(
+        demo,
+        thresholds=demo.calibration.thresholds.model_copy(update={"by_type": {"WW": 0.8}}),
+        bands=bands,
+        case=demo.calibration.case.model_copy(update=whole),
+    ).model_copy(
+        update={
+            "recording_results": {"val": results.model_copy(update={"by_class": {"WD": mixed}})},
+            "finder": FinderResults(false_stones=share(2, 200), missed_stones=share(5, 100), dice=0.912),
+            "created": "2027-03-01T09:30:00Z",
+            "software": "0.3.0",
+        }
+    )
+    write_bundle(Bundle(manifest, bundle.files), tmp_path / "model")
+    with serving(tmp_path / "log", "--model", tmp_path / "model") as other:
+        card = other.get("/model").json()
+    assert (card["created"], card["software"]) == ("2027-03-01T09:30:00Z", "0.3.0")
+    open_card(page, card)
+    tables = {
+        "How sure it must be": "Whewellite80% sure60% sureWeddellitenevernever",
+        "Track record: One frame": "Names Whewellite30 of 31 stones936 to 47Cystine leads, unnamed3 of 5",
+        "Track record: Whole recordings": "Names a mixture8 of 10 stones7",
+        "Second components": "Weddellite75%6 of 810 to 90%10%1 of 10",
+        "Results by type: Cross-validation, whole recordings": "TypeRecordings",
+        "Finding the stone": "Tissue taken for a stone1%2 of 200",
+        "Facts about the model": "Made2027-03-01 09:30 UTCWith Lithoscope0.3.0",
+    }
+    for name, text in tables.items():
+        expect(page.get_by_role("group", name=name)).to_contain_text(text)
+    assert not serious_faults(page)
+
+
 @pytest.mark.parametrize(
     ("changes", "sentences"),
     [
         (
-            {"supported": False, "thresholds": {"confident": 1}},
+            {"supported": False, "thresholds": {"confident": 1}, "case": None},
             ["This model never names a type.", "So it names no type."],
         ),
         (
@@ -108,12 +169,6 @@ def test_the_card_explains_the_calibration(page):
 def test_the_card_says_what_a_model_lacks(page, client, changes, sentences):
     card = client.get("/model").json() | {"warnings": []}
     card["calibration"] |= changes
-    page.route(
-        "**/model",
-        lambda route: (
-            route.fulfill(json=card) if route.request.resource_type == "fetch" else route.continue_()
-        ),
-    )
-    page.goto(page.base + "model")
+    open_card(page, card)
     for sentence in sentences:
         expect(page.locator("#content")).to_contain_text(sentence)

@@ -152,11 +152,13 @@ def comment(answer: Result | CaseResult | None, plan: Plan) -> str:
     summary, sightings = summary_of(answer), []
     if isinstance(summary, CaseSummary):
         sightings = [summary.sightings_note, *(f"{words.line}." for words in summary.sightings[:_LISTED])]
-    unnamed = "No single type is named." if summary.components else "No type is named."
+    found = "No single type is named." if summary.components else "No type is named."
+    if answer.prediction:
+        found = f"Type: {answer.prediction.name}{', as the main component' * answer.model.stones}."
     return sentences(
         summary.demo,
         f"Status: {answer.status}.",
-        f"Type: {answer.prediction.name}." if answer.prediction else unnamed,
+        found,
         f"{summary.subject}: {summary.brief}.",
         *summary.statements,
         *summary.advice,

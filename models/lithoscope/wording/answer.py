@@ -1,6 +1,7 @@
 """The words for an answer, a frame's or a case's, and its two lines for the operation note.
 
-A doubt gets no type's name and no probability. A mixed stone gets its types' names and their shares.
+Only `ok` gets a probability. A mixed stone gets its types' names and shares, and a type that the model may
+not name is said to lead.
 """
 
 from collections import defaultdict
@@ -18,9 +19,9 @@ from lithoscope.result import (
     ReasonCode,
     Result,
     Sighting,
+    TrackRecord,
     unread_parts,
 )
-from lithoscope.stones import are_stones
 from lithoscope.summary import CaseSummary, ComponentSummary, Quantity, SightingSummary, Summary
 from lithoscope.wording.phrases import count, in_brief, listed, percent
 
@@ -49,9 +50,6 @@ def summarise_answer(
     statements = [*statements, *_on_mixture(mixture, places, manifest)]
     if len(answer.plausible) > max(1, len(mixture)):
         statements.append(f"Not ruled out: {listed(sorted(map(manifest.class_name, answer.plausible)))}.")
-    advice = [reason.message for reason in answer.reasons]
-    if answer.status == "uncertain" and manifest.calibration.thresholds.confident >= 1:
-        advice.append("This model names no type for any picture. Its card says why.")
     return Summary(
         subject=subject,
         lead=subject + (" looks most like" if found else " looks mixed, most like" if mixture else ""),
@@ -62,7 +60,7 @@ def summarise_answer(
         notices=unread_parts(answer),
         statements=statements,
         record=_trust(answer, manifest),
-        advice=advice,
+        advice=[reason.message for reason in answer.reasons],
         probabilities=[
             Quantity(
                 name=manifest.class_name(score.label),
@@ -113,6 +111,15 @@ def _on_mixture(
         yield f"Best seen: {listed([f'{name} {place}' for name, place in zip(names, places, strict=True)])}."
 
 
+def _withheld(answer: Answer, manifest: Manifest) -> str | None:
+    """The words for a type that leads, but whose answers were not shown to keep the rate."""
+    # A model of an earlier release that names nothing has no code of its own for that.
+    causes = [ReasonCode.UNPROVEN, *[ReasonCode.CLOSE_CALL] * manifest.calibration.names_nothing]
+    if not answer.reasons or answer.reasons[0].code not in causes:
+        return None
+    return f"Uncertain: {_in_sentence(answer.classes[0].label, manifest)} leads, but is unproven"
+
+
 def _title(answer: Answer, manifest: Manifest) -> str:
     if answer.prediction:
         return answer.prediction.name
@@ -121,7 +128,9 @@ def _title(answer: Answer, manifest: Manifest) -> str:
         return f"{first[0].upper() + first[1:] if manifest.stones else first} with {listed(rest)}"
     if answer.status == "rejected":
         return "Rejected: this cannot be judged"
-    return f"Uncertain: {_DOUBTS.get(answer.reasons[0].code, 'no type is named')}"
+    return (
+        _withheld(answer, manifest) or f"Uncertain: {_DOUBTS.get(answer.reasons[0].code, 'no type is named')}"
+    )
 
 
 def _brief(answer: Answer, manifest: Manifest) -> str:
@@ -132,6 +141,10 @@ def _brief(answer: Answer, manifest: Manifest) -> str:
         remarks = [f"{later} only later"] * bool(later)
         remarks += [in_brief(code, stones=manifest.stones) for code in codes if code is not ReasonCode.MIXED]
         return f"Mixed: {_title(answer, manifest)}" + f" ({'; '.join(remarks)})" * bool(remarks)
+    return _withheld(answer, manifest) or _causes(answer)
+
+
+def _causes(answer: Answer) -> str:
     return f"{answer.status.capitalize()}: {reasons_in_brief(answer)}"
 
 
@@ -141,26 +154,42 @@ def reasons_in_brief(answer: Answer) -> str:
 
 def _trust(answer: Answer, manifest: Manifest) -> str | None:
     """A probability alone flatters a weak model, so what was measured stands beside it."""
-    record = _track_record(answer)
-    if not answer.prediction or answer.model.demo:
-        return record
-    warnings = f" The model card has {count(len(manifest.warnings), 'warning')}." if manifest.warnings else ""
-    return (record or _test_result(manifest)) + warnings
+    record, warnings = answer.track_record, len(manifest.warnings) * (not answer.model.demo)
+    sentences = list(_track_record(answer, record, manifest)) if record else []
+    if answer.prediction and manifest.calibration.bands is None:
+        sentences.append(_test_result(manifest))
+    elif not record and (answer.prediction or mixture_of(answer) or _withheld(answer, manifest)):
+        sentences.append("Answers like this one have no track record.")
+    if answer.prediction and manifest.stones and not (record and record.second_component):
+        sentences.append("A second component is not ruled out.")
+    if answer.prediction and warnings:
+        sentences.append(f"The model card has {count(warnings, 'warning')}.")
+    return " ".join(sentences) or None
 
 
-def _track_record(answer: Answer) -> str | None:
-    if not (record := answer.track_record):
-        return None
-    stones = record.unit == "specimens" and are_stones(score.label for score in answer.classes)
+def _track_record(answer: Answer, record: TrackRecord, manifest: Manifest) -> Iterator[str]:
+    stones = record.unit == "specimens" and manifest.stones
     unit = "phantoms" if answer.model.demo else "stones" if stones else record.unit
     if not record.of:
-        return f"Answers like this one have no track record: no unseen {unit} got one."
-    subject = "Answers this sure were" if answer.prediction else "In answers like this, the leading type was"
+        yield f"Answers like this one have no track record: no unseen {unit} got one."
+        return
+    yield f"{_measured(answer, manifest)} {record.right} of {record.of} {unit}."
+    if record.second_component is not None:
+        yield f"Of those {record.of}, {record.second_component or 'none'} had a second component."
     low, high = (round(_NEXT_ANSWERS * share) for share in record.interval)
-    return (
-        f"{subject} right for {record.right} of {record.of} {unit}. "
-        f"Of the next {_NEXT_ANSWERS}, expect {low} to {high} to be right."
-    )
+    yield f"Of the next {_NEXT_ANSWERS}, expect {low} to {high} to be right."
+
+
+def _measured(answer: Answer, manifest: Manifest) -> str:
+    """What a track record counts."""
+    if manifest.calibration.one_record:
+        doubted = "In answers like this, the leading type was"
+        return f"{'Answers this sure were' if answer.prediction else doubted} right for"
+    if any(reason.code is ReasonCode.MIXED for reason in answer.reasons):
+        return "Mixed answers were right for"
+    name = _in_sentence(answer.classes[0].label, manifest)
+    when = f"When {name} was named this surely" if answer.prediction else f"When {name} led like this"
+    return f"{when}, it was {'the main component of' if manifest.stones else 'right for'}"
 
 
 def _test_result(manifest: Manifest) -> str:
@@ -179,10 +208,11 @@ def in_words(answer: Answer, summary: Summary | None = None) -> str:
     summary = answer.summary if isinstance(answer, Result | CaseResult) else summary
     if found := answer.prediction:
         text = f"{found.name} ({found.label}), probability {percent(found.probability, answer.track_record)}"
+        text += ", as the main component" if answer.model.stones else ""
     else:
         text = f"{answer.status} ({', '.join(reason.code for reason in answer.reasons)})"
         text += f", plausible: {', '.join(answer.plausible)}" if answer.plausible else ""
-        text += f". {summary.brief}" if summary and summary.components else ""
+        text += f". {summary.brief}" if summary and summary.brief != _causes(answer) else ""
     text += " [demo model]" if answer.model.demo else ""
     return " ".join([text, *(f"[{note}]" for note in unread_parts(answer))])
 
@@ -220,7 +250,8 @@ def _sightings(sightings: list[tuple[Sighting, SightingSummary]]) -> list[str]:
 def _record(sighting: Sighting) -> str:
     if not ((sighting.prediction or sighting.mixture) and (record := sighting.track_record)):
         return ""
-    return f" (track record {record.right} of {record.of})" if record.of else " (no track record)"
+    mixed = f", {record.second_component} with a second component" if record.second_component else ""
+    return f" (track record {record.right} of {record.of}{mixed})" if record.of else " (no track record)"
 
 
 def _line(sentences: Iterable[str | None]) -> str:

@@ -6,6 +6,7 @@ from lithoscope.result import ReasonCode, SkipCode, TrackRecord
 
 _CODES: dict[ReasonCode | SkipCode, str] = {
     ReasonCode.GREYSCALE: "no colour",
+    ReasonCode.LIGHT: "the light's colour",
     ReasonCode.OTHER_TYPE: "a rarer type",
     SkipCode.DUPLICATE: "near copy",
     ReasonCode.INCOMPLETE: "not all was read",

@@ -45,6 +45,9 @@ class ModelCard(ModelInfo):
     data: dict[str, dict[str, int]] = Field(description="Images by split and class.")
     contributors: schema.Contributors | None = Field(description="Who gave them; null in an older bundle.")
     results: dict[str, schema.SplitResults] = Field(description="What export measured, by split.")
+    recording_results: dict[str, schema.SplitResults] | None = Field(
+        description="Likewise for whole recordings, each of which counts as an image. Null if it had none."
+    )
     calibration: schema.Calibration = Field(description="How its probabilities and thresholds were fitted.")
     preprocessing: schema.Preprocessing = Field(description="How a frame becomes tiles.")
     perturbations: schema.Perturbations = Field(description="The changes behind the descriptors.")

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 import lithoscope
 from lithoscope.bundle.folder import DEMO, read_bundle
 from lithoscope.bundle.manifest import Band, ClassInfo, SplitResults, Thresholds
+from lithoscope.decide.advice import advise_on_region
 from lithoscope.image.geometry import Box
 from lithoscope.result import CaseFrame, CaseResult, Failure, Heatmap, ReasonCode, SkipCode, TrackRecord
-from lithoscope.wording.answer import summarise_answer
+from lithoscope.wording.answer import in_words, summarise_answer
 from lithoscope.wording.case import with_case_summary
 from lithoscope.wording.frame import with_summary
 from lithoscope.wording.phrases import signed
@@ -26,7 +27,9 @@ def manifest(labels=None, *, counts=(41, 48), unit="specimens", confident=0.5, *
     record = counts and TrackRecord(right=counts[0], of=counts[1], unit=unit, interval=(0.72, 0.94))
     bands = record and [Band(ok=ok, least=0, record=record) for ok in (True, False)]
     thresholds = Thresholds(plausible=0.1, confident=confident)
-    calibration = _DEMO.calibration.model_copy(update={"bands": bands, "thresholds": thresholds})
+    calibration = _DEMO.calibration.model_copy(
+        update={"bands": bands, "thresholds": thresholds, "case": None}
+    )
     changes = {"demo": False, "warnings": [], "results": {}, "calibration": calibration} | changes
     if labels:
         names = {entry.label: label for entry, label in zip(_DEMO.classes, labels, strict=True)}
@@ -50,14 +53,65 @@ def summary(model, logits=SURE, **doubts):
         (manifest([*"abcde", "other_stone"]), None, "it may be a rarer type"),
         (manifest(), ReasonCode.UNFAMILIAR, "a part of it is unfamiliar"),
         (manifest(), ReasonCode.INCOMPLETE, "a part could not be read"),
-        (manifest(confident=1), None, "no type is named"),
+        (manifest(), ReasonCode.CLOSE_CALL, "no type is named"),
+        (manifest(confident=1), None, "cystine leads, but is unproven"),
     ],
 )
 def test_each_doubt_has_its_own_words_and_no_probability(model, doubt, title):
     found = summary(model, doubt=doubt)
     assert (found.heading, found.probabilities) == (f"Uncertain: {title}", [])
     assert "the leading type was right for 41 of 48" in found.record
-    assert ("names no type for any picture" in found.advice[-1]) == (title == "no type is named")
+    assert ("names no type, however clear" in found.advice[-1]) == ("unproven" in title)
+
+
+def by_type(second=12, **changes):
+    """It names only cystine."""
+
+    def band(right, **kind):
+        record = TrackRecord(
+            right=right, of=48, unit="specimens", interval=(0.7, 0.9), second_component=second
+        )
+        return Band(least=0, record=record, **kind)
+
+    model = manifest(**changes)
+    first, *_, last = (entry.label for entry in model.classes)
+    bands = [band(45, ok=True, label=last), band(30, ok=False, label=first), band(40, ok=False, mixed=True)]
+    thresholds = Thresholds(plausible=0.1, confident=0.5, by_type={last: 0.5})
+    calibration = model.calibration.model_copy(update={"bands": bands, "thresholds": thresholds})
+    return model.model_copy(update={"calibration": calibration})
+
+
+def test_a_record_is_of_the_named_type_as_the_main_component():
+    assert summary(by_type()).record.startswith(
+        "When cystine was named this surely, it was the main component of 45 of 48 stones. "
+        "Of those 48, 12 had a second component."
+    )
+    assert summary(by_type(None, labels="ABCDEF")).record == (
+        "When F was named this surely, it was right for 45 of 48 specimens. "
+        "Of the next 50, expect 35 to 45 to be right."
+    )
+    assert summary(by_type(), mixed=["WW", "CYS"]).record.startswith("Mixed answers were right for 40 of 48")
+
+
+@pytest.mark.parametrize("model", [by_type(0), by_type(None), manifest(), manifest(counts=None)])
+def test_no_named_stone_passes_for_pure(model):
+    assert "A second component is not ruled out." in summary(model).record
+    assert "as the main component" in in_words(decide(SURE, model))
+
+
+def test_a_type_that_cannot_be_named_leads_with_the_real_cause_and_its_record():
+    answer = decide(SURE[::-1], by_type())
+    found = summarise_answer(answer, by_type(), "This frame")
+    assert found.title == found.brief == "Uncertain: whewellite leads, but is unproven"
+    assert found.record.startswith("When whewellite led like this, it was the main component of 30 of 48")
+    assert (found.probabilities, "closer view" in found.advice[0]) == ([], False)
+    assert in_words(answer, found) == f"uncertain (unproven), plausible: WW. {found.brief}"
+
+
+def test_an_input_that_was_not_calibrated_says_that_it_has_no_record():
+    model = by_type().model_copy(update={"results": {"test": _TESTED}})
+    found = summarise_answer(advise_on_region(decide(SURE, model), model), model, "The drawn region")
+    assert found.record == "Answers like this one have no track record. A second component is not ruled out."
 
 
 def test_a_close_call_lists_what_is_left_without_ranking_it():
@@ -91,7 +145,7 @@ _TESTED = SplitResults(
         (manifest("abcdef"), "41 of 48 specimens."),
         (manifest(unit="images"), "41 of 48 images."),
         (manifest(counts=(0, 0)), "no track record: no unseen stones got one."),
-        (manifest(warnings=["a", "b"]), "to be right. The model card has 2 warnings."),
+        (manifest(warnings=["a", "b"]), "not ruled out. The model card has 2 warnings."),
         (manifest(counts=None), "have not been measured on test images."),
         (manifest(counts=None, results={"test": _TESTED}), "On test images, >90% of"),
     ],

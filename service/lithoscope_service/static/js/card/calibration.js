@@ -16,6 +16,7 @@ export function method(card) {
   };
   const cases = () => {
     if (!several) return "Cases of several frames were not measured apart, and are judged as single frames are.";
+    if (several.by_type) return `It was measured apart on ${severalName(several).toLowerCase()}.`;
     return several.confident >= 1
       ? "The same could not be shown for cases of several frames, so it names no type for them."
       : "Cases of several frames were measured apart, and have a threshold of their own.";
@@ -28,38 +29,62 @@ export function method(card) {
         : `It was tried on ${judged} that were kept out of its training.`,
       outcome(),
       !givesNoOk(card) && cases(),
+      card.calibration.thresholds.by_type && "That is shown for each type by itself. A type for which it is not can lead, but is never named.",
     ),
+    thresholdTable(card),
   );
 }
 
+const severalName = ({ recordings }) => (recordings ? "Whole recordings" : "Several frames");
+
+function thresholdTable(card) {
+  const { thresholds, case: several } = card.calibration;
+  if (!thresholds.by_type || givesNoOk(card)) return null;
+  const kinds = [["One frame", thresholds], several && [severalName(several), several]].filter(Boolean);
+  const least = ({ by_type }, label) => (Object.hasOwn(by_type, label) ? `${percent(by_type[label])} sure` : "never");
+  const rows = card.classes.map(({ label, name }) => [name, ...kinds.map(([, kind]) => least(kind, label))]);
+  return table("How sure it must be to name each type", ["Named from", ...kinds.map(([name]) => name)], rows);
+}
+
 export function trackRecord(card) {
-  const { bands, case: several } = card.calibration;
+  const { bands, thresholds, case: several } = card.calibration;
   if (!bands) return section("Track record", paragraph("This model has no track record. Train it again to get one."));
   return section(
     "Track record",
     paragraph(
       "Each answer is shown with its row below. A row says how often the leading type was right in pictures that the model had not learnt from.",
-      "A patient who gave several types counts once for each.",
+      thresholds.by_type
+        ? card.stones && "Right means that the laboratory named it as the main component. A mixed answer is right if it held that, and no type that the laboratory did not find."
+        : "A patient who gave several types counts once for each.",
       `The last column is what to expect of the next ${NEXT_ANSWERS} such answers, 19 times in 20, if the patients and the equipment stay alike.`,
     ),
     bandTable("One frame", bands, card),
-    several && bandTable("Several frames", several.bands, card),
+    several && bandTable(severalName(several), several.bands, card),
   );
 }
 
 function bandTable(title, bands, card) {
-  const row = ({ ok, least, record }) => {
-    const next = bands.find((band) => band.ok === ok && band.least > least)?.least;
+  const knowsSecond = bands.some(({ record }) => record.second_component != null);
+  const kindOf = ({ ok, label, mixed }) => {
+    if (mixed) return "Names a mixture";
+    if (label == null) return ok ? "Names a type" : "Uncertain";
+    return ok ? `Names ${nameOf(card, label)}` : `${nameOf(card, label)} leads, unnamed`;
+  };
+  const row = (own) => {
+    const { least, record } = own;
+    const next = bands.find((band) => kindOf(band) === kindOf(own) && band.least > least)?.least;
     const from = next ? `${percent(least)} to ${percent(next)}` : `${percent(least)} or more`;
     const sureness = least ? from : next && `under ${percent(next)}`;
     return [
-      (ok ? "Names a type" : "Uncertain") + (sureness ? `, ${sureness} sure` : ""),
+      kindOf(own) + (sureness ? `, ${sureness} sure` : ""),
       `${record.right} of ${record.of} ${unitOf(record, card)}`,
+      ...(knowsSecond ? [record.second_component ?? "–"] : []),
       expectedRight(record),
     ];
   };
-  const rows = bands.filter((band) => band.record.of).sort((a, b) => b.ok - a.ok || b.least - a.least);
-  return table(`Track record: ${title}`, [title, "Right so far", `Of the next ${NEXT_ANSWERS}`], rows.map(row));
+  const rows = bands.filter((band) => band.record.of).sort((a, b) => b.ok - a.ok || kindOf(a).localeCompare(kindOf(b)) || b.least - a.least);
+  const headings = [title, "Right so far", knowsSecond && "Had a second component", `Of the next ${NEXT_ANSWERS}`];
+  return table(`Track record: ${title}`, headings.filter(Boolean), rows.map(row));
 }
 
 export function untaughtTypes(card) {
@@ -74,7 +99,9 @@ export function untaughtTypes(card) {
       risk,
       "To see how often, each type was left out of training in turn, and then shown to the model.",
       "Every answer that named a type was then wrong, so a lower share is better.",
-      "The track record does not count such mistakes.",
+      card.calibration.thresholds.by_type
+        ? "The track record counts such mistakes only as often as its own data held untaught types."
+        : "The track record does not count such mistakes.",
     ),
     table("Types left out of training", ["Type left out", "Its images named as another type"], rows),
   );

@@ -5,7 +5,7 @@ import { byId, fill, h, section, table } from "../common/dom.js";
 import { percent, sum } from "../common/format.js";
 import { load, warnIfDemo } from "../common/page.js";
 import { method, trackRecord, untaughtTypes } from "./calibration.js";
-import { overallResults, resultsByType } from "./results.js";
+import { overallResults, resultsByType, secondComponents, stoneFinder } from "./results.js";
 import { limits, summary } from "./summary.js";
 import { contributors, counted, number } from "./words.js";
 
@@ -27,12 +27,15 @@ function data(card) {
   );
 }
 
-function facts({ id, family, device, seed, calibration, preprocessing }) {
-  const tiles = preprocessing.tiling === "view" ? "the whole view" : `patches of ${preprocessing.patch_size} px`;
+function facts({ id, family, device, seed, calibration, preprocessing, stones, created, software }) {
+  const wholes = { view: "the whole view", stone: `the square around the ${stones ? "stone" : "subject"}` };
+  const tiles = wholes[preprocessing.tiling] ?? `patches of ${preprocessing.patch_size} px`;
   return section(
     "The model",
     table("Facts about the model", null, [
       ["Identifier", h("code", {}, id)],
+      ["Made", created ? `${created.slice(0, 16).replace("T", " ")} UTC` : "not recorded"],
+      ["With Lithoscope", software ?? "not recorded"],
       ["Family", family],
       ["Running on", device],
       ["Looks at", `${tiles}, scaled to ${preprocessing.input_size} px`],
@@ -58,6 +61,6 @@ load("The model card could not be loaded", async () => {
   const card = await request("model");
   warnIfDemo(card);
   const trust = [trackRecord(card), h("div", {}, method(card), untaughtTypes(card))];
-  const details = h("div.grid", {}, data(card), overallResults(card), trust, facts(card), settings(card));
+  const details = h("div.grid", {}, data(card), overallResults(card), trust, secondComponents(card), stoneFinder(card), facts(card), settings(card));
   fill(byId("content"), summary(card), limits(card), resultsByType(card), details);
 });

@@ -1,7 +1,7 @@
 // What was measured: by type with intervals, and in all.
 
 import { h, section, table } from "../common/dom.js";
-import { nameOf, percent } from "../common/format.js";
+import { decimal, nameOf, percent } from "../common/format.js";
 import { givesNoOk } from "../common/record.js";
 import { checks, contributors, counted, interval, number, paragraph, share, uncertainShare } from "./words.js";
 
@@ -24,8 +24,18 @@ const SHARES = {
   balanced_accuracy: "The same, with types weighing equally",
 };
 
+/** The splits that have results by type: of whole recordings first, if there were any, and then of images. */
+const byType = (card) => [
+  ...checks(card, card.recording_results ?? {}).map((check) => ({ ...check, name: `${check.name}, whole recordings`, unit: "Recordings" })),
+  ...checks(card).map((check) => ({ ...check, unit: "Images" })),
+].filter((check) => check.by_class);
+
+const small = (text) => h("small", {}, text);
+
+const cell = ({ count, of, interval: range }) => (of ? [h("strong", {}, share(count / of)), small(`${number(count)} of ${number(of)}`), small(interval(range))] : "–");
+
 export function resultsByType(card) {
-  const measured = checks(card).filter((check) => check.by_class);
+  const measured = byType(card);
   if (!measured.length) return section("Results by type", paragraph("This older model has no results by type, and no intervals. Export or train it again to get them."));
   return section(
     "Results by type",
@@ -49,17 +59,47 @@ function meaning({ split }, card) {
   return `${judged} They were also used to set how sure it must be, so the figures are somewhat too good.`;
 }
 
-function typeTable({ name, overall, by_class }, card) {
+function typeTable({ name, unit, overall, by_class }, card) {
   const columns = Object.keys(COLUMNS).filter((key) => !(givesNoOk(card) && NAMING.includes(key)));
-  const small = (text) => h("small", {}, text);
-  const cell = ({ count, of, interval: range }) => (of ? [h("strong", {}, share(count / of)), small(`${number(count)} of ${number(of)}`), small(interval(range))] : "–");
   const row = (title, tally) => [
     title,
     [number(tally.right.of), counted(card) && small(contributors(tally.groups, card))],
     ...columns.map((key) => cell(tally[key])),
   ];
   const rows = [...Object.entries(by_class).map(([label, tally]) => row(nameOf(card, label), tally)), row("All", overall)];
-  return table(`Results by type: ${name}`, ["Type", "Images", ...columns.map((key) => COLUMNS[key])], rows);
+  return table(`Results by type: ${name}`, ["Type", unit, ...columns.map((key) => COLUMNS[key])], rows);
+}
+
+export function secondComponents(card) {
+  const rowsOf = ({ by_class }) =>
+    Object.entries(by_class)
+      .filter(([, { found_second, claimed_falsely }]) => found_second?.of || claimed_falsely?.of)
+      .map(([label, tally]) => [nameOf(card, label), cell(tally.found_second ?? {}), cell(tally.claimed_falsely ?? {})]);
+  const measured = byType(card).filter((check) => rowsOf(check).length);
+  if (!measured.length) return card.stones && section("Mixed stones", paragraph("How often it finds a second component has not been measured."));
+  return section(
+    "Mixed stones",
+    paragraph(
+      "“Found” is of the stones in which the laboratory gave this type 20% or more, beside a larger one. Not every such part comes into view.",
+      "“Claimed falsely” is of the answers that named this type in a mixture: the laboratory did not find it.",
+    ),
+    measured.map((check) => table(`Second components: ${check.name}`, [check.name, "Found", "Claimed falsely"], rowsOf(check))),
+  );
+}
+
+export function stoneFinder({ finder, stones }) {
+  if (!finder) return null;
+  const [subject, background] = stones ? ["stone", "Tissue"] : ["subject", "Background"];
+  const rows = [
+    [`${background} taken for a ${subject}`, cell(finder.false_stones)],
+    [`A ${subject} missed`, cell(finder.missed_stones)],
+    finder.dice != null && ["Overlap with the given outlines (Dice, at best 1)", decimal(finder.dice)],
+  ];
+  return section(
+    `Finding the ${subject}`,
+    paragraph("These are frames of patients or specimens that it had not learnt from."),
+    table(`Finding the ${subject}`, null, rows.filter(Boolean)),
+  );
 }
 
 export function overallResults(card) {

@@ -26,6 +26,7 @@ function purpose({ classes, stones }) {
   return paragraph(
     `It looks at a picture${stones ? " of a kidney stone" : ""}, and chooses among ${count(classes.length, "type")}: ${list(classes.map(({ name }) => name))}.`,
     "It names one only when it is sure enough. Otherwise it answers “uncertain”, or rejects a picture that it cannot judge.",
+    stones && "The type that it names is the main component: the stone need not be pure. If it sees two, it gives both.",
   );
 }
 

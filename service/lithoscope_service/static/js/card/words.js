@@ -35,9 +35,9 @@ export const interval = ([low, high]) => `${Math.floor(100 * low)} to ${Math.cei
 /** Older bundles store no such share. It is rounded to whole images, so that none is exactly 0. */
 export const uncertainShare = ({ images: total, ok, rejected }) => Math.abs(Math.round(total * (1 - ok - rejected))) / total;
 
-/** The measured splits, the one to go by first. */
-export function checks(card) {
+/** The measured splits of `results`, the one to go by first. */
+export function checks(card, results = card.results) {
   const names = { test: "Final test", val: card.calibration.folds ? "Cross-validation" : "Validation" };
-  const present = Object.keys(names).filter((split) => card.results[split]);
-  return present.map((split) => ({ split, name: names[split], ...card.results[split] }));
+  const present = Object.keys(names).filter((split) => results[split]);
+  return present.map((split) => ({ split, name: names[split], ...results[split] }));
 }

@@ -2,7 +2,7 @@
 
 export const NEXT_ANSWERS = 50; // a record's interval is for the share right among so many
 
-export const givesNoOk = (model) => model.calibration.thresholds.confident >= 1;
+export const givesNoOk = ({ calibration }) => [calibration.thresholds, calibration.case].every((one) => !one || one.confident >= 1);
 
 /** What the model's specimens are. */
 export function unitOf(record, model) {
