@@ -222,7 +222,7 @@ def test_every_sheet_with_results_is_read_and_none_is_named(labels, capsys):
         (["Case|Exam|Result", "S-77|9|COM"], "--procedure-column", {"procedure_column": "Case"}),
         (["Case|MRN|NHS no|Result", "S-77|731|732|COM"], "--patient-column", {"patient_column": "MRN"}),
         (
-            ["Case|Surgeon's type|FTIR", "S-77|UA|COM"],
+            ["Case|Earlier type|FTIR", "S-77|UA|COM"],
             "--composition-column",
             {"composition_column": ("FTIR",)},
         ),

@@ -3,7 +3,13 @@
 from lithoscope_training.laboratory.columns import Columns
 from lithoscope_training.laboratory.composition import MIXED, UNKNOWN
 from lithoscope_training.laboratory.matching import MatchError, id_key
-from lithoscope_training.laboratory.reading import Laboratory, LabStone, procedure_label, read_laboratory
+from lithoscope_training.laboratory.reading import (
+    Laboratory,
+    LabStone,
+    procedure_label,
+    procedure_shares,
+    read_laboratory,
+)
 
 __all__ = [
     "MIXED",
@@ -14,5 +20,6 @@ __all__ = [
     "MatchError",
     "id_key",
     "procedure_label",
+    "procedure_shares",
     "read_laboratory",
 ]

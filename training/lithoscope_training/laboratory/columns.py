@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cyclopts import Parameter
 
-from lithoscope.io.dates import Order
+from lithoscope.io.dates import Order, readings
 from lithoscope.io.spelling import bare
 from lithoscope_training.data.samples import some
 from lithoscope_training.data.sheets import Rows, column_letter
@@ -47,6 +47,12 @@ class Columns:
     """The column with the procedure's date."""
     side_column: str | None = None
     """The column that says left or right."""
+    reported_column: str | None = None
+    """The column with the date on which the laboratory reported its result."""
+    endoscope_column: str | None = None
+    """The column that names the endoscope."""
+    guess_column: str | None = None
+    """The column with the surgeon's guess of the type."""
     composition_column: tuple[str, ...] = ()
     """A column with the composition. Repeat it if there are several."""
     sheet: tuple[str, ...] = ()
@@ -64,6 +70,19 @@ _PROCEDURE = (
 _CASE = r"(case|cas|fall|caso|exam|examination|examen)"
 _PATIENT = r"(patient|patienten|paciente|pat|pt|subject)"
 _DATE = r"(date|datum|fecha)(of|de|du|del|dela|der|des)?"
+_REPORT = (
+    r"((lab|laboratory|labo|labor|final|stone)?(report(ed)?|results?|resulted|resultats?|resultados?|informe)"
+    r"|(compte)?rendu|befund(ung|et)?|ergebnis|(re)?(issued?|released?)|authori[sz](ed|ation)|verified"
+    r"|validat(ed|ion)|signedout|freigabe|lab|laboratory)"
+)
+_ANALYSIS = r"(lab|stone)?(analy[sz](is|ed|en?)|analisis|ftir)"
+_SURGEON = r"(surgeon|urologist|operator|endoscopist|chirurgien|urologue|operateur|urologe|cirujano|urologo)"
+_OPINION = (
+    r"(guess|impression|impresion|opinion|prediction|estimate|assessment|diagnos(is|tic|tico|e)|call|avis"
+    r"|einschatzung|schatzung|vermutung|recognition|reconnaissance|type|typ|tipo|composition)"
+)
+_BY_EYE = r"(visual|visuel|endoscopic|endoskopisch|endoscopique|intraop|clinical|suspected|presumed)"
+_SCOPE = r"(flexible|flexi)?(endo|uretero|ureteroreno|uretro|nephro)?s[ck]op(e|io)?"
 # As `heading_key` spells them. An earlier pattern wins.
 HEADINGS = {
     "procedure": [
@@ -78,10 +97,24 @@ HEADINGS = {
         rf"{_PATIENT}?(name|surname|lastname|nom|nachname|apellidos?)(du|del)?{_PATIENT}?",
     ],
     "side": [r"(stone)?(side|laterality|cote|lateralite|seite|lado|lateralidad)"],
+    "reported": [
+        rf"{_DATE}{_REPORT}(received|available|issued)?|{_REPORT}(received)?({_DATE}|on|at|am|le)(time)?"
+        r"|(reported|resulted)",
+        rf"{_DATE}{_ANALYSIS}|{_ANALYSIS}({_DATE}|on)",
+    ],
     "date": [
         rf"{_DATE}({_PROCEDURE}|{_CASE})|({_PROCEDURE}|{_CASE}){_DATE}",
         _DATE,
         r"(?!.*(birth|naissance|geb|nacimiento)).*(date|datum|fecha).*|collected|received",
+    ],
+    "endoscope": [
+        rf"{_SCOPE}(name|used|utilise|model|modell|modele|type|typ)?|(type|model|modele|tipo)(of|de)?{_SCOPE}",
+        rf"{_SCOPE}(serial)?({_ID})?|{_ID}{_SCOPE}",
+    ],
+    "guess": [
+        rf".*({_SURGEON}.*{_OPINION}|{_OPINION}.*({_SURGEON}|{_BY_EYE})|{_BY_EYE}.*{_OPINION}).*"
+        r"|.*(guess|verdacht|sospecha).*|esr",
+        rf"{_SURGEON}s?",
     ],
     "status": [
         r"(results?|report|test|lab|analysis|observation|befund)?(status|statut|estado)((du|del)res.*)?"
@@ -99,6 +132,10 @@ _COMPONENT = re.compile(
 _SHARE = re.compile(
     r".*(percent|pct|pourcent|prozent|porcent|anteil|share|proportion|amount).*|\d?"
     r"|(result)?(value|valeur|valor|wert)|results?|resultat|resultado|ergebnis"
+)
+_HEDGE = re.compile(
+    r"\?|\b(prob(abl[ey](ment)?)?|likely|possibl[ey]|maybe|mainly|mostly|mixed|wahrscheinlich|eher)\b\.?",
+    re.I,
 )
 _COUNT = re.compile(r"(number|count|nombre|anzahl|numero).*")
 _OTHER = re.compile(r"(others?|autres?|sonstiges?|andere|otros?|misc|unknown|unidentified).*")
@@ -173,6 +210,12 @@ class Header:
             return read_text(cell, self.glossary)
         return []
 
+    def guess(self, cell: str) -> str | None:
+        """The main component that a surgeon names, however doubtfully."""
+        parts = self.parts(cell if self.glossary.meaning("word", cell) else _HEDGE.sub(" ", cell))
+        main = max(parts, key=lambda part: part.amount.number if part.amount else 50, default=None)
+        return main.label if main and main.label != UNKNOWN else None
+
 
 def find_header(rows: Rows, columns: Columns, glossary: Glossary) -> Header:
     """The row, or pair of rows, with the most headings that are known. It may stand under a title."""
@@ -239,13 +282,15 @@ def assign_columns(header: Header, columns: Columns, place: str) -> None:
     free = set(range(len(header.names))).difference(header.said, *given.values())
     for role, patterns in HEADINGS.items():
         # "Procedure" may also head the kind of operation.
-        fits = re.compile(r"\d" if role in ("procedure", "accession", "date") else ".").search
+        digits = re.compile(r"\d" if role in ("procedure", "accession", "date") else ".").search
+        # "Surgeon" may also head a name, and "Result on" something else than a date.
+        fits = {"guess": header.guess, "reported": readings}.get(role, digits)
         called = (header.called(pattern) & free for pattern in patterns)
         filled = (found if role == "status" else header.mostly(found, fits) for found in called)
         found = given[role] or next(filter(None, filled), set())
         if len(found) == 1:
             header.roles[role] = min(found)
-        elif found and role in ("date", "side"):
+        elif found and role in ("date", "reported", "side", "endoscope", "guess"):
             header.notes.append(f"{_doubt(header, found, role, place)} None was read.")
         elif found:
             raise DataError([_doubt(header, found, role, place)])

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -63,6 +63,9 @@ class LabStone:
     date: datetime.date | None
     composition: Composition
     side: Side | None = None
+    reported: datetime.date | None = None  # when the laboratory gave its result
+    endoscope: str | None = None
+    guess: str | None = None  # the main component, as the surgeon saw it
 
 
 class RowProblem(NamedTuple):
@@ -81,6 +84,9 @@ class _Row:
     patient: str | None = None
     date: datetime.date | None = None
     side: Side | None = None
+    reported: datetime.date | None = None
+    endoscope: str | None = None
+    guess: str | None = None
     parts: list[Part] = field(default_factory=list)
     corrected: bool = False
     fault: str | None = None
@@ -126,6 +132,27 @@ def procedure_label(stones: Iterable[LabStone], purity: float = 0.8) -> str:
         raise UsageError("The purity must be above 50% and at most 100%.")
     labels = set(pool_subtypes({_stone_label(stone.composition, purity) for stone in stones}).values())
     return labels.pop() if len(labels) == 1 else MIXED
+
+
+def procedure_shares(stones: Sequence[LabStone]) -> dict[str, float]:
+    """The known components of a procedure's stones together, the main one first.
+
+    Each stone weighs the same, and components without a share divide what is left. Of equals, the one that
+    the laboratory names first leads.
+    """
+    shares: dict[str, float] = defaultdict(float)
+    for stone in stones:
+        given = list(stone.composition.values())
+        left = (1 - sum(filter(None, given))) / max(1, given.count(None))
+        for label, share in stone.composition.items():
+            shares[label] += (share or left) / len(stones)
+    shares.pop(UNKNOWN, None)
+
+    def rank(label: str) -> tuple[float, float]:
+        whole = sum(share for other, share in shares.items() if component_of(other) == component_of(label))
+        return -round(whole, 6), -round(shares[label], 6)
+
+    return {label: round(shares[label], 6) for label in sorted(shares, key=rank)}
 
 
 def _stone_label(composition: Composition, purity: float) -> str:
@@ -211,6 +238,8 @@ def _read_sheets(path: Path, columns: Columns, glossary: Glossary) -> Iterator[_
 def _read_rows(header: Header, sheet: Sheet, order: Order | None, of_sheet: str) -> list[_Row]:
     rows: list[_Row] = []
     dates: list[str] = []
+    reports: list[str] = []
+    unread_guesses: list[int] = []
     width, usual = len(header.names), Counter(len(cells) for _, cells in header.rows).most_common(1)
     for number, cells in _results(header):
         typed = {role: _value(cells[index]) for role, index in header.roles.items()}
@@ -221,6 +250,8 @@ def _read_rows(header: Header, sheet: Sheet, order: Order | None, of_sheet: str)
             given.get("procedure", row.accession),
             _SIDES.get(id_key(given.get("side", ""))),
         )
+        row.endoscope, row.guess = given.get("endoscope"), header.guess(given.get("guess", ""))
+        unread_guesses += [number] * ("guess" in given and not row.guess)
         if rows and date in ("", dates[-1]) and _continues(typed, above := rows[-1]):
             row.procedure, row.accession, row.patient = above.procedure, above.accession, above.patient
             date = dates[-1]
@@ -241,14 +272,24 @@ def _read_rows(header: Header, sheet: Sheet, order: Order | None, of_sheet: str)
             row.fault = str(error)
         rows.append(row)
         dates.append(date)
+        reports.append("" if row.fault else given.get("reported", ""))
     fractions = words.are_fractions(part for row in rows for part in row.parts)
-    order = order or find_order(dates)
-    for row, date in zip(rows, dates, strict=True):
+    for row in rows:
         row.parts = words.in_shares(row.parts, fractions=fractions)
-        row.date = found.pop() if len(found := read_date(date, order)) == 1 else None
-    if undated := [row.number for row, date in zip(rows, dates, strict=True) if date and not row.date]:
-        advice = "If the day and the month could be either way round, give --date-order dmy or mdy."
-        header.notes.append(f"No date was read in row {some(undated)}{of_sheet}. {advice}")
+    advice = "If the day and the month could be either way round, give --date-order dmy or mdy."
+    for role, what, column in (("date", "date", dates), ("reported", "date of the report", reports)):
+        own_order, undated = order or find_order(column) or find_order(dates + reports), []
+        for row, cell in zip(rows, column, strict=True):
+            if len(found := read_date(cell, own_order)) == 1:
+                setattr(row, role, found.pop())
+            elif cell:
+                undated.append(row.number)
+        if undated:
+            header.notes.append(f"No {what} was read in row {some(undated)}{of_sheet}. {advice}")
+    if unread_guesses:
+        header.notes.append(
+            f"The surgeon's guess in row {some(unread_guesses)}{of_sheet} names no known type."
+        )
     return rows
 
 
@@ -373,12 +414,20 @@ def _stones(rows: list[_Row]) -> list[tuple[_Row, LabStone]]:
         except UnreadableError as error:
             row.fault = str(error)
             continue
-        stones.append(
-            (
-                row,
-                LabStone(row.number, numbers[0], row.accession or accession, patient, date, found, row.side),
-            )
+        same_side = [other for other in rows if other.side in (None, row.side)]
+        stone = LabStone(
+            row.number,
+            numbers[0],
+            row.accession or accession,
+            patient,
+            date,
+            found,
+            row.side,
+            reported=row.reported or min((other.reported for other in rows if other.reported), default=None),
+            endoscope=row.endoscope or next((other.endoscope for other in rows if other.endoscope), None),
+            guess=row.guess or next((other.guess for other in same_side if other.guess), None),
         )
+        stones.append((row, stone))
     if (corrected := [row for row in rows if row.corrected and not row.fault]) and any(
         stone.composition != stones[0][1].composition for _, stone in stones
     ):
