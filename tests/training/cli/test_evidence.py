@@ -103,7 +103,7 @@ def test_evaluate_warns_of_images_that_the_model_has_seen(home, tmp_path):
     metrics = run_evaluation(load_engine(home / "model", "cpu"), home / "frames/train", tmp_path, sample=1)
     counts = read_bundle(home / "model").manifest.data
     assert metrics["data"]["overlap"] == {name: sum(counts[name].values()) for name in ("train", "val")}
-    assert (tmp_path / "report.html").read_text().count("OVERLAP") == 2
+    assert (tmp_path / "report.html").read_text().count("trained or calibrated on 42 of these") == 1
 
 
 def test_masking_tells_the_box_on_the_target_from_one_beside_it(home):

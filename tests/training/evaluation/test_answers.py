@@ -11,6 +11,7 @@ from lithoscope.errors import LithoscopeError
 from lithoscope_training.evaluation.answers import score_answers
 from lithoscope_training.evaluation.options import NO_LAB, LabOptions
 from support.needs import ROOT
+from support.outcomes import answer
 from support.server import run
 
 SHEET = """Procedure,Accession,Patient,Date,Side,Composition
@@ -28,10 +29,8 @@ FIRST_RELEASE = json.loads((ROOT / "tests/fixtures/format-1/result.json").read_t
 
 
 def line(named, model="first", **fields):
-    answer = {"status": "ok", "prediction": {"label": named}, "classes": [{"label": "WW"}, {"label": "UA"}]}
-    if not named:
-        answer |= {"status": "uncertain", "prediction": None, "reasons": [{"code": "close_call"}]}
-    return json.dumps(FIRST_RELEASE | answer | {"model": {"id": model}} | fields)
+    given = answer(named or "WW", labels=("WW", "UA"), ok=bool(named))
+    return json.dumps(FIRST_RELEASE | given | {"model": {"id": model}} | fields)
 
 
 def pacs(named, number, side=None, images=(), **fields):
@@ -85,7 +84,7 @@ def test_what_classify_prints_is_scored_by_month_without_a_model(
     months = {month: outcome(own) for month, own in metrics["months"].items()}
     assert months == {"2025-01": (1, 1, 0, 0), "2025-03": (0, 0, 0, 1)}
     assert (fates(metrics), metrics["unanswered"]) == ({"scored": 4, "errors": 1, "unmatched": 1}, 3)
-    assert "2025-01, 2 stones: 1 right, 1 wrong" in done.stderr
+    assert "2025-01: Of 2 stones from 2 patients, 2 got ok: 1 right and 1 wrong" in done.stderr
     assert "&lt;b&gt;Smith 9" in page
     assert "Smith" not in numbers + done.stderr
     manual = (ROOT / "docs/judging.md").read_text()
@@ -156,7 +155,8 @@ def test_each_model_has_its_own_results_and_a_stone_counts_once(score, tmp_path)
     assert outcome(metrics) == (2, 0, 0, 0)
     models = {name: outcome(own) for name, own in metrics["models"].items()}
     assert models == {"first": (1, 1, 0, 0), "second": (1, 0, 0, 0)}
-    assert "<h3>Model second</h3>" in (tmp_path / "out/report.html").read_text()
+    assert metrics["study"]["promise"]["model"] == "second"
+    assert "second, in full" in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_sheets_date_comes_before_the_lines(score):

@@ -1,7 +1,6 @@
 """Untaught labels, extra columns and the track record, on the tiny bundle."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,9 @@ from lithoscope.result import TrackRecord
 from lithoscope_training.calibration.bounds import share_interval
 from lithoscope_training.data.samples import Sample, class_table
 from lithoscope_training.evaluation.inputs import hide_names
+from lithoscope_training.evaluation.outcomes import classes_of
 from lithoscope_training.evaluation.run import run_evaluation
-from lithoscope_training.evaluation.stills import (
-    Record,
-    check_track_record,
-    misspellings,
-    score_columns,
-    shortfalls,
-)
+from lithoscope_training.evaluation.stills import misspellings, record_of, score_columns
 from support.observations import decide
 from support.server import TINY, run
 from support.toys import planted
@@ -99,7 +93,7 @@ def evaluate(model, data, out):
 
 
 def test_untaught_labels_are_counted_as_they_are_served(evaluated):
-    metrics, page, said = evaluated
+    metrics, page, _ = evaluated
     frames, cases = metrics["untaught"]["frames"], metrics["untaught"]["cases"]
     assert (frames["ok_count"], frames["count"], cases["ok_count"], cases["count"]) == (3, 4, 2, 3)
     assert {label: own["count"] for label, own in frames["ok_as"].items()} == {"red": 2, "blue": 1}
@@ -107,8 +101,7 @@ def test_untaught_labels_are_counted_as_they_are_served(evaluated):
     assert pink["ok"] == pink["ok_as"]["red"]["share"]
     assert pink["ok"] == {"count": 2, "value": 2 / 3, "interval": list(share_interval(2, list("eeg")))}
     assert metrics["no_stone"]["frames"]["labels"]["no_stone"]["rejected"]["value"] == 1
-    assert "<b>pink: 2 of 3 ok, 67% (95% interval" in said
-    assert "&lt;b&gt;pink</th><td>2 of 3</td>" in page
+    assert "&lt;b&gt;pink, frames</th><td>2 of 3</td>" in page
     assert "looks like its class blue" in " ".join(metrics["warnings"])
 
 
@@ -116,6 +109,7 @@ def test_untaught_labels_change_no_other_figure_and_may_stand_alone(evaluated, m
     taught, untaught = (evaluate(model, data / f"{name}.csv", tmp_path) for name in ("taught", "untaught"))
     both = evaluated[0]
     assert {key for key in both if both[key] != taught[key]} == {
+        "study",
         "stones",
         "data",
         "warnings",
@@ -138,7 +132,7 @@ def test_a_device_is_reported_and_a_donor_is_not(evaluated):
         "(missing)": None,
     }
     assert [own["untaught"]["ok_count"] for own in devices.values()] == [0, 2, 1]
-    assert '<th scope="row">Storz</th><td>3</td><td>100.0%' in page
+    assert '<th scope="row">Storz</th><td>3</td><td>100%' in page
     assert "&lt;i&gt;Wolf" in page
     assert said.count("The column donor is not reported") == 1
     assert not [group for _, _, group, _ in ROWS if group in json.dumps(metrics) + said]
@@ -154,7 +148,9 @@ def records(manifest, count, **columns):
     answer = decide(np.array([9.0, 0.0]), manifest)
     extras = [tuple((name, cells[n % len(cells)]) for name, cells in columns.items()) for n in range(count)]
     return [
-        Record(Sample(Path(), answer.classes[0].label, str(n), extras=extras[n]), answer)
+        record_of(
+            Sample(Path(), answer.classes[0].label, str(n), extras=extras[n]), answer, classes_of(manifest)
+        )
         for n in range(count)
     ]
 
@@ -173,16 +169,14 @@ def records(manifest, count, **columns):
 )
 def test_a_column_that_identifies_is_left_out(manifest, name, cells):
     given = records(manifest, 60, **{name: cells, "firmware": ["2.1.10", "3.0"]})
-    scores, (warning,) = score_columns(given, ["blue", "red"])
+    scores, (warning,) = score_columns(given)
     assert list(scores) == ["firmware"]
     assert name in warning
     assert cells[0] not in warning
 
 
 def test_a_value_of_one_group_is_not_named(manifest):
-    scores, _ = score_columns(
-        records(manifest, 5, site=["A", "A", "B", "B", "Smith's home"]), ["blue", "red"]
-    )
+    scores, _ = score_columns(records(manifest, 5, site=["A", "A", "B", "B", "Smith's home"]))
     assert {value: own["frames"]["count"] for value, own in scores["site"].items()} == {
         "A": 2,
         "B": 2,
@@ -202,13 +196,6 @@ def test_each_answer_is_checked_in_the_band_that_it_was_served_from(evaluated):
     assert rows("cases") == [(49, 1, 1, True), unused[0], (40, 3, 2 / 3, False), unused[1]]
     assert "too few to tell" in evaluated[1]
     assert "no, worse" in evaluated[1]
-
-
-@pytest.mark.parametrize(("count", "wrong", "warned"), [(30, 10, 1), (30, 9, 0), (30, 0, 0), (29, 29, 0)])
-def test_a_band_that_does_worse_on_enough_answers_is_warned_of(manifest, count, wrong, warned):
-    given = records(manifest, count)
-    given[:wrong] = [Record(replace(one.sample, label="another"), one.answer) for one in given[:wrong]]
-    assert len(shortfalls(check_track_record(given, [], manifest.calibration))) == warned
 
 
 def test_a_misspelling_is_told_from_another_type():

@@ -19,9 +19,8 @@ from lithoscope_training.cohort.key import Key
 from lithoscope_training.cohort.store import open_cohort
 from lithoscope_training.data import audit
 from lithoscope_training.data.samples import Sample, mark
-from lithoscope_training.evaluation.comparison import run_comparison
 from lithoscope_training.evaluation.options import LabOptions
-from lithoscope_training.evaluation.run import run_evaluation
+from lithoscope_training.evaluation.run import run_comparison, run_evaluation
 from lithoscope_training.laboratory import read_laboratory
 from support.cohorts import fill_cohort
 from support.dicoms import dataset, to_bytes
@@ -86,17 +85,28 @@ def test_recordings_are_judged_by_stone_without_torch(home, make_model, tmp_path
     assert (stones["count"], stones["patients"], stones["unread"]) == (10, 9, 1)
     assert counts(stones["untaught"]) == counts(stones["labels"]["CYSTINE"]) == {"answered": 1, "wrong": 1}
     assert counts(stones["mixed"]) == {"answered": 2, "partly": 1, "wrong": 1}
-    lead = "Of 10 stones from 9 patients, 9 were answered: 8 right and 1 wrong."
+    study = json.loads(numbers)["study"]
+    assert study["flow"] == {
+        "recorded": 14,
+        "excluded": {
+            "No row of the sheet has its procedure or accession number.": 1,
+            "Its files cannot be used.": 1,
+        },
+        "judged": 12,
+        "not_recorded": 0,
+    }
+    assert {name: own["count"] for name, own in study["endoscopes"].items()} == {"unnamed, 64 × 64": 12}
+    assert f"<h1>{done.stdout.strip()}</h1>" in page
+    assert "to tell whether the promise is kept: 9 of 11 ok answers were right, where 90%" in done.stdout
+    lead = "Of 12 stones from 11 patients, 11 got ok: 9 right and 2 wrong."
     assert page.index(lead) < page.index("<h2>")
     assert lead in done.stderr
-    assert "2 of 2 mixed stones got ok" in done.stderr
     assert "STILLS ONLY" not in page
-    assert "11% of the ok answers by stone are wrong, over the 10% aimed at" in page
     assert "The evidence for CYSTINE taken for WW" in page
     assert "&lt;i&gt;Smith URS 999" in page
     assert not re.search(r"Smith|\b7000\d\b", numbers + done.stdout + done.stderr)
     manual = (ROOT / "docs/judging.md").read_text()
-    assert [key for key in stones if f"`{key}`" not in manual] == []
+    assert [key for key in (*stones, *study) if f"`{key}`" not in manual] == []
 
 
 def test_a_model_that_is_right_on_stills_may_answer_no_video(make_model, shows, tmp_path):
@@ -128,7 +138,7 @@ def test_a_manifest_lists_videos_and_its_procedures_are_stones(make_model, shows
     metrics = run_evaluation(make_model(groups=["p7"])[0], tmp_path, tmp_path / "out")
     assert counts(metrics["stones"]) == {"answered": 2, "right": 1, "wrong": 1}
     assert metrics["stones"]["seen"] == {"patients": 1, "left_out": 0, "checked": True}
-    assert "on 1 of these 1 patient, so the results flatter it" in metrics["warnings"][0]
+    assert "from 1 of 1 patient, so the results flatter it" in metrics["warnings"][0]
 
 
 def test_a_cohort_is_judged_on_its_test_split_and_its_mixed_stones(make_model, shows, tmp_path):
@@ -147,7 +157,7 @@ def test_a_cohort_is_judged_on_its_test_split_and_its_mixed_stones(make_model, s
         None,
         ["device"],
     )
-    assert "These results rest on stills or chosen frames alone" in metrics["warnings"][0]
+    assert "3 of these 3 stones rest on stills or chosen frames alone" in metrics["warnings"][0]
     assert "4 of these 4 frames have not been reviewed" in " ".join(metrics["warnings"])
 
 
@@ -166,7 +176,7 @@ def test_a_class_without_a_subtype_is_right_for_every_subtype(make_model, shows,
         assert counts(stones) == {"answered": 2, outcome: 2}
         assert {own["taught"] for own in stones["labels"].values()} == {outcome == "right"}
     assert (metrics["untaught"] is None) == (outcome == "right")
-    assert ("none of the model's classes" in " ".join(metrics["warnings"])) == (outcome == "wrong")
+    assert ("The data hold no" in " ".join(metrics["warnings"])) == (outcome == "wrong")
 
 
 def test_a_class_called_mixed_is_a_class_like_any_other(make_model, shows, tmp_path):
@@ -180,7 +190,9 @@ def test_a_model_that_cannot_answer_is_told_from_one_that_did_not(make_model, sh
     metrics = run_evaluation(make_model(silent=True)[0], tmp_path / "data", tmp_path)
     assert counts(metrics["stones"]) == {"uncertain": 1}
     assert "can give no ok answer" in " ".join(metrics["warnings"])
-    assert "Of 1 stone from 1 patient, none was answered." in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "Of 1 stone from 1 patient, none got ok. The leading type was right for 1, or 100%" in page
+    assert metrics["study"]["classes"]["WW"]["recall"]["value"] == 1
 
 
 def test_other_stone_is_never_named_and_counts_as_not_taught(home, make_model, tmp_path):
@@ -222,7 +234,7 @@ def test_compare_ends_in_a_sentence(home, make_model, tmp_path, capsys):
     comparison = json.loads((tmp_path / "comparison.json").read_text())
     sentence = (
         "The new model is better: of 12 stones that neither has seen (2 of them mixed), the new one "
-        "got 8 right and 2 wrong, and the old one 0 right and 10 wrong."
+        "got 9 right and 2 wrong, and the old one 1 right and 10 wrong."
     )
     assert capsys.readouterr().out.splitlines() == [sentence] == [comparison["sentence"]]
     assert comparison["difference"]["points"]["value"] == 40 / 12

@@ -128,7 +128,7 @@ def test_a_report_of_nothing_but_rejections_keeps_odd_labels_as_text(engine, dat
     metrics = run_evaluation(older, tmp_path / "list.csv", tmp_path)
     assert metrics["frames"]["classes"][odd]["count"] == 1
     assert [metrics[name] for name in ("masking", "calibration", "latent", "frechet")] == [None] * 4
-    assert "No frame was answered ok." in metrics["warnings"]
+    assert metrics["study"]["sentence"].startswith("The promise cannot be tested, since none")
     page = (tmp_path / "report.html").read_text()
     assert "could not be checked" in page
     assert "<i>" not in page
@@ -171,14 +171,14 @@ def test_random_boxes_keep_their_size_and_lie_on_the_stone(engine):
     assert np.mean(parts) > 0.7
 
 
-def test_purity_and_duplicates(engine, demo, tmp_path):
+def test_purity_and_duplicates(engine, tmp_path):
     stills = []
     for drawn, label in (("WW", "WW"), ("CYS", "UA"), ("UA", "CYS")):
         Image.fromarray(phantom([drawn], 1).frame).save(path := tmp_path / f"{drawn}.bmp")
         stills.append(Sample(path, label, label))
     maps = np.random.default_rng(0).random((len(engine.manifest.prototypes), 50))
     maps[-1], maps[1] = 2 * maps[0], 1
-    frames, _ = classify_stills(demo, stills)
+    frames, _ = classify_stills(engine, stills)
     rows = {row["id"]: row for row in describe_prototypes(engine.manifest, frames, [maps])}
     assert [rows[name]["purity"] for name in ("WW-1", "UA-1", "STR-1")] == [1, 0, None]
     assert engine.manifest.prototypes[-1].id in rows["WW-1"]["duplicates"]

@@ -7,13 +7,13 @@ import pytest
 from scipy.linalg import sqrtm
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from lithoscope.result import Answer, ClassScore, ModelInfo
 from lithoscope_training.data.samples import Sample
-from lithoscope_training.evaluation import stills
-from lithoscope_training.evaluation.explanations import area_under_curve
-from lithoscope_training.evaluation.intervals import Bootstrap, share
+from lithoscope_training.evaluation import measures, stills
+from lithoscope_training.evaluation.intervals import Bootstrap, area_under_curve, share
 from lithoscope_training.evaluation.latent import distances, frechet_distance, knn_accuracy
+from lithoscope_training.evaluation.outcomes import BriefAnswer, Truth
 from lithoscope_training.evaluation.stills import Record
+from support.outcomes import answer
 
 
 def sample(group, label="a"):
@@ -21,21 +21,10 @@ def sample(group, label="a"):
 
 
 def record(label, leader, probability=0.9, group=0):
-    """Of two classes, a and b. It is `ok` from 0.8, and rejected without a leader."""
-    ranked = [leader, "b" if leader == "a" else "a"] if leader else []
-    status = "rejected" if not leader else "ok" if probability >= 0.8 else "uncertain"
-    answer = Answer(
-        model=ModelInfo(id="", family="", demo=False),
-        status=status,
-        reasons=[],
-        prediction=None,
-        plausible=ranked[:1] if status == "ok" else ranked,
-        classes=[
-            ClassScore(label=name, probability=p, logit=0, bias=0)
-            for name, p in zip(ranked, (probability, 1 - probability), strict=False)
-        ],
-    )
-    return Record(sample(group, label), answer)
+    """Only a and b have any probability. It is `ok` from 0.8, and rejected without a leader."""
+    brief = BriefAnswer(**answer(leader, probability, "ab", ok=probability >= 0.8))
+    truth, kinds = Truth("", f"g{group}", label), {name: name for name in "abc"}
+    return Record(truth, brief, "model", kinds, None, sample(group, label), None, {})
 
 
 RECORDS = [
@@ -49,7 +38,7 @@ RECORDS = [
 
 
 def test_scores_count_a_rejection_as_wrong():
-    scores = stills.score(RECORDS, ["a", "b", "c"])
+    scores = measures.score(RECORDS)
     assert scores["confusion"] == [[3, 2, 0, 1], [1, 1, 0, 0], [0, 0, 0, 0]]
     expected = {
         "accuracy": 4 / 8,
@@ -59,7 +48,7 @@ def test_scores_count_a_rejection_as_wrong():
         "coverage": 6 / 8,
     }
     assert {name: scores[name]["value"] for name in expected} == expected
-    assert stills.score(RECORDS[:7], ["a", "b"])["balanced_accuracy"]["value"] == 0.75
+    assert measures.score(RECORDS[:7])["balanced_accuracy"]["value"] == 0.75
     theirs = precision_recall_fscore_support(
         [r.sample.label for r in RECORDS], [r.leader or "" for r in RECORDS], labels=["a", "b"]
     )
@@ -69,10 +58,10 @@ def test_scores_count_a_rejection_as_wrong():
 
 
 def test_calibration_the_error_curve_and_the_worst_mistakes():
-    measured = stills.calibration_error(RECORDS)
+    measured = measures.calibration_error(RECORDS)
     assert measured["mce"] == pytest.approx(0.62 - 1 / 3)
     assert measured["ece"] == pytest.approx((4 * 0.15 + 3 * measured["mce"]) / 7)
-    curve = [(point["answered"], point["error"]) for point in stills.error_curve(RECORDS)]
+    curve = [(point["answered"], point["error"]) for point in measures.error_curve(RECORDS)]
     assert np.allclose(curve, [(4 / 8, 1 / 4), (7 / 8, 3 / 7)])
     assert stills.worst_mistakes(RECORDS) == [RECORDS[3], RECORDS[7]]
 

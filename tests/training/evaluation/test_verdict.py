@@ -8,20 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lithoscope_training.evaluation.comparison import in_a_sentence, weigh
 from lithoscope_training.evaluation.intervals import paired, share
-from lithoscope_training.evaluation.outcomes import Judged, Truth
+from lithoscope_training.evaluation.study import weigh
+from support.outcomes import row
 
 
 def stones(outcomes, each=1):
-    """A letter for each patient: right, wrong, or `-` for no answer."""
-    return [
-        Judged(
-            Truth("", str(n), "COM"), "uncertain" if c == "-" else "ok", {"r": "WW", "w": "UA"}.get(c), None
-        )
-        for n, c in enumerate(outcomes)
-        for _ in range(each)
-    ]
+    """A letter for each patient."""
+    return [row(letter, patient) for patient, letter in enumerate(outcomes) for _ in range(each)]
 
 
 @pytest.mark.parametrize("hits", [0, 1, 7, 20])
@@ -58,11 +52,11 @@ def test_the_paired_interval_leaves_out_zero_when_the_exact_test_does(difference
     ],
 )
 def test_the_verdict(old, new, each, verdict):
-    assert weigh(stones(old, each), stones(new, each))["verdict"] == verdict
+    assert weigh(stones(old, each), stones(new, each), "stones")["verdict"] == verdict
 
 
 def test_the_sentence_on_a_model_that_never_answers():
-    sentence = in_a_sentence("too_few", stones("rww"), stones("---"), "stones", checked=True)
+    sentence = weigh(stones("rww"), stones("---"), "stones")["sentence"]
     assert sentence.startswith("There are too few answered stones to tell")
 
 
@@ -70,5 +64,5 @@ def test_the_sentence_on_a_model_that_never_answers():
 def test_equal_models_are_seldom_called_different(patients):
     rng, trials = np.random.default_rng(patients), 100
     drawn = rng.choice(list("rw-"), (trials, 2, patients), p=[0.5, 0.15, 0.35])
-    verdicts = [weigh(stones(old, 3), stones(new, 3))["verdict"] for old, new in drawn]
+    verdicts = [weigh(stones(old, 3), stones(new, 3), "stones")["verdict"] for old, new in drawn]
     assert trials - verdicts.count("too_few") <= stats.binom.ppf(0.95, trials, 0.05)

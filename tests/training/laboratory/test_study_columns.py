@@ -4,8 +4,6 @@ from datetime import date
 
 import pytest
 
-from lithoscope_training.laboratory import procedure_shares
-
 
 def said(capsys):
     return " ".join(capsys.readouterr().err.split())
@@ -68,19 +66,3 @@ def test_a_second_stone_has_its_procedures_date_and_endoscope_but_not_the_other_
     rows = ["Case|Side|Reported|Scope|Guess|Result", "1|L|2025-02-14|A|COM|COM", "1|R||||uric acid"]
     second = read(rows).stones[1]
     assert (second.reported, second.endoscope, second.guess) == (date(2025, 2, 14), "A", None)
-
-
-@pytest.mark.parametrize(
-    ("results", "shares"),
-    [
-        (["30% COM, 70% COD"], [("COD", 0.7), ("COM", 0.3)]),
-        (["COD 50%, COM 50%"], [("COD", 0.5), ("COM", 0.5)]),
-        (["IIb + Ia"], [("IIb", 0.5), ("Ia", 0.5)]),
-        (["40% uric acid, 30% Ia, 30% Ib"], [("Ia", 0.3), ("Ib", 0.3), ("URIC", 0.4)]),
-        (["35% COM, 25% COD"], [("COM", 0.35), ("COD", 0.25)]),
-        (["60% COD, 40% COM", "COM"], [("COM", 0.7), ("COD", 0.3)]),
-    ],
-)
-def test_the_main_component_comes_first(read, results, shares):
-    stones = read(["Case|Result", *(f"1|{result}" for result in results)]).stones
-    assert list(procedure_shares(stones).items()) == shares

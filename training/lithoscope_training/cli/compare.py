@@ -31,22 +31,19 @@ def compare(
     data
         A cohort, a manifest, folders of classes or, with --lab, a folder of recordings.
     out
-        Gets comparison.json and report.html.
+        Gets comparison.json, report.html, stones.csv and plots.
     split
         train, val, test or all. The default is test if the data have one, and otherwise all.
     device
         Where the networks run.
     """
     with needs_train_extra():
-        from lithoscope_training.evaluation.comparison import run_comparison
-        from lithoscope_training.evaluation.report import REPORT, counts_in_words, seen_in_words
+        from lithoscope_training.evaluation.report import REPORT, summary_lines
+        from lithoscope_training.evaluation.run import run_comparison
     engines = load_engine(old, device), load_engine(new, device)
     comparison = run_comparison(*engines, data, out, split=split, options=options)
-    if seen := comparison["data"]["seen"]:
-        console.print(seen_in_words(seen, comparison["unit"]))
-    for name in ("old", "new"):
-        console.print(
-            f"The {name} model, on {counts_in_words(comparison[name]['stones'], comparison['unit'])}"
-        )
+    console.print(f"The old model is {engines[0].manifest.id}. The new one is {engines[1].manifest.id}:")
+    for line in summary_lines(comparison):
+        console.print(line)
     console.print(f"Wrote {out / REPORT}.")
     print(comparison["sentence"])

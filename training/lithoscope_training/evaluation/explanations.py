@@ -26,7 +26,7 @@ from lithoscope_training.core.metrics import PURITY_IMAGES, purity
 from lithoscope_training.data.masks import read_mask
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.evaluation.inputs import LIMITS
-from lithoscope_training.evaluation.intervals import Bootstrap, Estimate, averages, estimate
+from lithoscope_training.evaluation.intervals import Bootstrap, area_under_curve, averages, estimate
 from lithoscope_training.evaluation.latent import frechet, latent_space, nearest_cell
 from lithoscope_training.evaluation.stills import Record
 
@@ -275,16 +275,6 @@ def _summarise_agreement(rows: list[tuple[bool, float, float]], groups: list[str
         "auc": area_under_curve(agreement, hits > 0, bootstrap),
         "probability_auc": area_under_curve(probability, hits > 0, bootstrap),
     }
-
-
-def area_under_curve(values: FloatArray, right: Mask, bootstrap: Bootstrap) -> Estimate:
-    """The chance that a right answer has a larger value than a wrong one, ties counting half."""
-    wins = (1 + np.sign(values[right, None] - values[~right])) / 2
-    weights = bootstrap.weights()
-    ours, theirs = weights[:, right], weights[:, ~right]
-    pairs = ours.sum(axis=1) * theirs.sum(axis=1)
-    statistic = ((ours @ wins) * theirs).sum(axis=1) / np.where(pairs > 0, pairs, np.nan)
-    return estimate(statistic, min(bootstrap.groups(right), bootstrap.groups(~right)), is_share=True)
 
 
 def _profiles(manifest: Manifest, rows: list[tuple[str, list[Descriptors | None]]]) -> dict[str, Any]:

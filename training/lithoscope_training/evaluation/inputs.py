@@ -2,23 +2,17 @@
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 
 from lithoscope.errors import InputError, UsageError
-from lithoscope.io.atomic import atomic_write
 from lithoscope.limits import Limits
 from lithoscope.media.sources import open_stills, opened
 from lithoscope.media.video import is_video
-from lithoscope.stones import (
-    NO_STONE,
-    find_label,
-    find_mineral,
-    is_no_stone,
-    is_other_stone,
-)
+from lithoscope.stones import NO_STONE, find_label, find_mineral, is_no_stone, is_other_stone
 from lithoscope_training.cohort import reading
 from lithoscope_training.cohort.inventory import Inventory
 from lithoscope_training.cohort.journal import is_cohort
@@ -35,8 +29,9 @@ from lithoscope_training.data.samples import SPLITS, TEST, TRAIN, VAL, Findings,
 from lithoscope_training.errors import DataError
 from lithoscope_training.evaluation.options import NO_LAB, LabOptions
 from lithoscope_training.evaluation.outcomes import Classes, Truth, right_classes
-from lithoscope_training.evaluation.report import make_folder, nonzero
-from lithoscope_training.laboratory import MIXED, UNKNOWN, read_laboratory
+from lithoscope_training.evaluation.report import check_folder, nonzero, write_file
+from lithoscope_training.evaluation.study import UNUSABLE, Flow
+from lithoscope_training.laboratory import MIXED, read_laboratory
 
 LIMITS = replace(Limits(), case_files=sys.maxsize, case_bytes=sys.maxsize)  # files come one at a time
 ALL, UNSEEN = "all", "unseen"
@@ -53,18 +48,23 @@ class Specimen:
     groups: tuple[str, ...]  # the names under which a model may have learnt from its patient
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inputs:
     specimens: list[Specimen]
     split: str
     warnings: list[str]
+    flow: Flow
     stills: list[Sample] = field(default_factory=list)  # labelled one by one, in the order of their content
     printed: list[str] = field(default_factory=list)  # further warnings, which listing the data has printed
-    not_counted: list[str] = field(default_factory=list)  # for the report, since they name files
     cohort: Collection[str] = ()  # every pseudonym of the cohort that the specimens' pseudonyms belong to
+
+    def exclude(self, specimens: Collection[Specimen], cause: str) -> None:
+        self.specimens = list(filterfalse(set(specimens).__contains__, self.specimens))
+        self.flow.excluded[cause] += len(specimens)
 
 
 def read_inputs(data: Path, split: str | None, classes: Classes, out: Path, options: LabOptions) -> Inputs:
+    check_folder(out)
     name = (SPLITS | {ALL: ALL}).get(split.strip().lower()) if split else None
     if split and not name:
         raise UsageError("--split must be train, val, test or all.")
@@ -89,27 +89,27 @@ def _read_recordings(root: Path, lab: Path, split: str, options: LabOptions) -> 
     key = Key.read(options.cohort, records.settings.key_check) if options.cohort else None
     laboratory = read_laboratory(lab, options.columns, options.cohort)
     procedures, problems = match_recordings(root, laboratory)
+    # A file that was passed over is no procedure.
+    causes = Counter(public_cause(one.cause) for one in problems if not one.cause.startswith("Passed over"))
 
     def report(cause: str, path: Path) -> None:
         problems.append(Problem(cause, path.relative_to(root).as_posix()))
 
     usable = Inventory(procedures, key or Key.new(), report).sources
-    procedures = [Matched(one.stones, [path for path in one.files if path in usable]) for one in procedures]
-    specimens = [_specimen(found, purity, key) for found in procedures if found.files]
-    if not specimens:
-        causes = list(dict.fromkeys(problem.cause for problem in problems))
-        raise DataError([f"No recording in {root} has a result in {lab}.", *causes[:5]])
-    counts = {
-        "Folders or files that fit no usable result in the sheet, or cannot be read": len(problems),
-        "Rows of the sheet that cannot be used": len(laboratory.problems),
-    }
-    return Inputs(
-        specimens,
-        UNSEEN if split == TEST else ALL,
-        nonzero(counts, " The report names them."),
-        not_counted=[f"{p.path}: {p.cause}" for p in problems] + [p.cause for p in laboratory.problems],
-        cohort=records.patients.keys(),
-    )
+    recorded = [Matched(one.stones, list(filter(usable.get, one.files))) for one in procedures if one.files]
+    if not (specimens := [_specimen(found, purity, key) for found in recorded if found.files]):
+        faults = list(dict.fromkeys(problem.cause for problem in problems))
+        raise DataError([f"No recording in {root} has a result in {lab}.", *faults[:5]])
+    causes[UNUSABLE] = len(recorded) - len(specimens)
+    details = [f"{p.path}: {p.cause}" for p in problems] + [p.cause for p in laboratory.problems]
+    flow = Flow(len(specimens) + causes.total(), causes, len(procedures) - len(recorded), details)
+    warnings = nonzero({"Folders, files and rows that cannot be used (see the report)": len(details)})
+    return Inputs(specimens, UNSEEN if split == TEST else ALL, warnings, flow, cohort=records.patients.keys())
+
+
+def public_cause(cause: str) -> str:
+    """Why a folder has no result, in words that many can share."""
+    return re.sub(r"^Row \d+( of sheet \d+)?", "Its row of the sheet", cause)
 
 
 def _specimen(found: Matched, purity: float, key: Key | None) -> Specimen:
@@ -126,10 +126,8 @@ def _specimen(found: Matched, purity: float, key: Key | None) -> Specimen:
 
 
 def _read_labelled(data: Path, split: str | None, classes: Classes, out: Path) -> Inputs:
-    listing, root = (
-        list_data(data, classes=list(classes), videos=True),
-        data if data.is_dir() else data.parent,
-    )
+    listing = list_data(data, classes=list(classes), videos=True)
+    root = data if data.is_dir() else data.parent
     cohort = is_cohort(root) and (data == root or data.name == MANIFEST)
     present = {sample.split for sample in listing.samples}
     split = split or (TEST if TEST in present else ALL)
@@ -170,9 +168,10 @@ def _read_labelled(data: Path, split: str | None, classes: Classes, out: Path) -
         )
     stills = [sample for sample in samples if sample.path not in videos]
     return Inputs(
-        _gather(samples, videos, root, classes),
+        specimens := _gather(samples, videos, root, classes),
         split,
         warnings + nonzero({"Exact copies of other images were left out": copies}) + hidden,
+        Flow(len(specimens)),
         _as_classes(_without_bookkeeping(stills) if cohort else stills, classes),
         listing.warnings,
         cohort={sample.group for sample in listing.samples if cohort and sample.group},
@@ -198,10 +197,8 @@ def _checked(
         "Copies of one image under two labels": conflicts,
     }
     if faults := {kind: lines for kind, lines in faults.items() if lines}:
-        make_folder(out)
         text = "".join("\n  ".join([f"{kind}:", *lines]) + "\n" for kind, lines in faults.items())
-        with atomic_write(out / PROBLEMS, private=True) as stream:
-            stream.write(text.encode(errors="backslashreplace"))
+        write_file(out / PROBLEMS, text)
         counts = nonzero({kind: len(lines) for kind, lines in faults.items()})
         raise DataError([*counts, f"{out / PROBLEMS} names each."])
     (out / PROBLEMS).unlink(missing_ok=True)
@@ -227,9 +224,8 @@ def _gather(samples: list[Sample], videos: set[Path], root: Path, classes: Class
         name = sample.group or str(path.relative_to(root) if path.is_relative_to(root) else path)
         name = ", ".join(filter(None, [name, extras.get("procedure", "").casefold()]))
         truth = Truth.from_label(name, sample.specimen, sample.label, classes)
-        cell = extras.get("composition", "") if sample.label == MIXED else ""  # such as `COM 70%+CA 30%`
-        parts = tuple(dict.fromkeys(part for part in re.findall(r"[^\W\d]\w*", cell) if part != UNKNOWN))
-        by_truth[replace(truth, components=parts or truth.components)].append(sample)
+        cell = extras.get("composition", "") if truth.mixed else ""
+        by_truth[replace(truth, composition=cell or truth.composition)].append(sample)
     return [
         Specimen(
             truth,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lithoscope.image.arrays import FloatArray
+from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope_training.calibration.bounds import share_interval
 
 # A `value`, which is None if there is nothing to measure it on, and its `interval` or None.
@@ -43,9 +43,9 @@ class Bootstrap:
         drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         self._times = np.vstack([np.ones(count), drawn])
 
-    def weights(self) -> FloatArray:
-        """How often each item is in each."""
-        return np.asarray(self._times[:, self._group_of])
+    def weights(self, items: Any) -> FloatArray:
+        """How often each of these items is in each."""
+        return np.asarray(self._times[:, self._group_of[items]])
 
     def quotient(self, above: Any, below: Any) -> FloatArray:
         """Σ above / Σ below, and NaN where that is not positive."""
@@ -72,6 +72,20 @@ def estimate(statistic: FloatArray, groups: int, *, is_share: bool = False) -> E
         bound = _TAIL ** (1 / groups)
         return {"value": value, "interval": [bound, 1.0] if value else [0.0, 1 - bound]}
     return {"value": value, "interval": np.quantile(resampled, [_TAIL, 1 - _TAIL]).tolist()}
+
+
+def area_under_curve(values: FloatArray, hits: Mask, bootstrap: Bootstrap, among: Any = True) -> Estimate:
+    """The chance that a hit has a larger value than another item, ties counting half."""
+    ours, theirs = np.flatnonzero(hits & among), np.flatnonzero(~hits & among)
+    theirs = theirs[values[theirs].argsort()]
+    # Resamples × places: the weight of the other items before each place in their order.
+    below = np.pad(bootstrap.weights(theirs).cumsum(axis=1), [(0, 0), (1, 0)])
+    first, last = np.searchsorted(values[theirs], [values[ours], np.nextafter(values[ours], np.inf)])
+    weights = bootstrap.weights(ours)
+    wins = (weights * (below[:, first] + below[:, last])).sum(axis=1) / 2
+    pairs = weights.sum(axis=1) * below[:, -1]
+    groups = min(bootstrap.groups(hits & among), bootstrap.groups(~hits & among))
+    return estimate(wins / np.where(pairs > 0, pairs, np.nan), groups, is_share=True)
 
 
 def paired(differences: Sequence[int], groups: Sequence[str], *, most: int) -> Estimate:

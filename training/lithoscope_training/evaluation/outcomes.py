@@ -1,18 +1,21 @@
-"""What a stone is known to be, what became of it, and the counts of that."""
+"""The table of outcomes. A row holds what a stone or a still is known to be, and one model's answer."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import datetime
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import AliasPath, BaseModel, Field
 
 from lithoscope.bundle.manifest import Manifest
-from lithoscope.result import Answer, Status
-from lithoscope.stones import NO_STONE, STONES, find_stone, is_other_stone, matching_classes
-from lithoscope_training.evaluation.intervals import share
-from lithoscope_training.laboratory import MIXED, UNKNOWN, LabStone, id_key, procedure_label
+from lithoscope.result import ImageSize, Status
+from lithoscope.stones import STONES, find_stone, matching_classes
+from lithoscope_training.data.shares import read_shares
+from lithoscope_training.laboratory import MIXED, LabStone, composition_text, id_key, procedure_label
 
-# `partly` is an `ok` for a mixed stone that names one of its components.
-Outcome = Literal["right", "wrong", "partly", "uncertain", "rejected"]
+NO_DATE = "no date"
 Classes = Mapping[str, str]  # a model's labels, each with the type that it stands for
 
 
@@ -38,15 +41,20 @@ class Truth:
     patient: str  # the intervals are over these
     label: str
     mixed: bool = False
-    components: tuple[str, ...] = ()  # of a mixed stone, as far as they are known
+    composition: str = ""  # such as `COM 70%+CA 30%`, as far as it is known
+    day: datetime.date | None = None
+    reported: datetime.date | None = None
+    endoscope: str | None = None
+    guess: str | None = None  # the surgeon's
 
     @classmethod
     def from_laboratory(cls, name: str, stones: Sequence[LabStone], purity: float) -> Self:
         """Where the sheet names no patient, the procedure stands for one."""
-        first, label = stones[0], procedure_label(stones, purity)
+        first, label, text = stones[0], procedure_label(stones, purity), composition_text(stones)
         patient = id_key(first.patient) if first.patient else f"procedure {first.procedure}"
-        parts = dict.fromkeys(part for stone in stones for part in stone.composition if part != UNKNOWN)
-        return cls(name, patient, label, label == MIXED, tuple(parts) if label == MIXED else ())
+        guesses = {stone.guess for stone in stones} - {None}
+        about = first.date, first.reported, first.endoscope, guesses.pop() if len(guesses) == 1 else None
+        return cls(name, patient, label, label == MIXED, text, *about)
 
     @classmethod
     def from_label(cls, name: str, patient: str, label: str, classes: Collection[str]) -> Self:
@@ -54,81 +62,124 @@ class Truth:
         parts = [part.strip() for part in label.split("+")]
         known = all(find_stone(part) or matching_classes(part, classes) for part in parts)
         if len(parts) > 1 and known and label not in classes:
-            return cls(name, patient, MIXED, True, tuple(parts))
+            return cls(name, patient, MIXED, True, label)
         return cls(name, patient, label, label.casefold() == MIXED and label not in classes)
 
-    def holds(self, kind: str) -> bool:
-        """Whether this is the stone's type, or one of its components."""
-        return any(matching_classes(part, [kind]) for part in self.components or [self.label])
+    @property
+    def shares(self) -> dict[str, float]:
+        """The main component first. Empty for a mixed stone of which no more is known."""
+        return dict(read_shares(self.composition)) or ({} if self.mixed else {self.label: 1})
+
+    @property
+    def main(self) -> str:
+        return next(iter(self.shares), MIXED) if self.mixed else self.label
+
+
+class _Class(BaseModel, from_attributes=True):
+    label: str
+    probability: float = 0  # a mixture gives none
+    subtype: str | None = None  # only a prediction gives it
+
+
+class _Reason(BaseModel, from_attributes=True):
+    code: str
+
+
+class _Frame(BaseModel, from_attributes=True):
+    file: str
+    size: ImageSize | None = Field(None, validation_alias=AliasPath("result", "image"))
+
+
+class BriefAnswer(BaseModel, from_attributes=True):
+    """The little that is needed of a result, so that fields and codes of other releases do no harm."""
+
+    status: Status
+    reasons: list[_Reason] = []
+    prediction: _Class | None
+    plausible: list[str] = []
+    classes: list[_Class]
+    mixture: list[_Class] = []
+    image: ImageSize | None = None
+    frames: list[_Frame] = []
 
 
 @dataclass(frozen=True)
 class Judged:
     truth: Truth
-    status: Status
-    named: str | None  # only if the status is `ok`
-    reason: str | None  # the first one against `ok`
-    subtype: str | None = None  # of the class that was named
-
-    @classmethod
-    def of(cls, truth: Truth, answer: Answer) -> Self:
-        reason = answer.reasons[0].code.value if answer.reasons else None
-        named = answer.prediction
-        return cls(
-            truth, answer.status, named.label if named else None, reason, named.subtype if named else None
-        )
+    answer: BriefAnswer
+    model: str
+    classes: Classes  # the model's, as far as they are known
+    answered_at: datetime.datetime | None
 
     @property
-    def outcome(self) -> Outcome:
+    def named(self) -> str | None:
+        """Only an `ok` answer names a type."""
+        return self.answer.prediction.label if self.answer.prediction else None
+
+    @property
+    def leader(self) -> str | None:
+        return self.answer.classes[0].label if self.answer.classes else None
+
+    @property
+    def reason(self) -> str | None:
+        return self.answer.reasons[0].code if self.answer.reasons else None
+
+    @property
+    def mixture(self) -> list[str]:
+        return [part.label for part in self.answer.mixture]
+
+    @cached_property
+    def month(self) -> str:
+        day = self.truth.day or self.answered_at or self.truth.reported
+        return f"{day:%Y-%m}" if day else NO_DATE
+
+    @property
+    def endoscope(self) -> str:
+        """One that the sheet does not name goes by the size of its picture."""
+        size = self.answer.image or next((frame.size for frame in self.answer.frames if frame.size), None)
+        return self.truth.endoscope or (f"unnamed, {size.width} × {size.height}" if size else "unnamed")
+
+    def classes_for(self, component: str) -> list[str]:
+        """The classes that are right for it, or else its own name."""
+        return right_classes(component, self.classes) or [component]
+
+    @cached_property
+    def true_classes(self) -> list[str]:
+        return self.classes_for(self.truth.main)
+
+    @property
+    def leads(self) -> bool:
+        return self.leader in self.true_classes
+
+    @property
+    def outcome(self) -> str:
+        """An `ok` is right if it names the main component, whether the stone is pure or mixed."""
         if not self.named:
-            return "rejected" if self.status == "rejected" else "uncertain"
-        holds = self.truth.holds(type_of(self.named, self.subtype))
-        if not self.truth.mixed:
-            return "right" if holds else "wrong"
-        return "partly" if holds or not self.truth.components else "wrong"
+            return self.answer.status
+        return "right" if self.named in self.true_classes else "wrong"
 
 
-def summarise(judged: Sequence[Judged], classes: Classes | None) -> dict[str, Any]:
-    """The stones of one type, taught or not, and apart from them the mixed ones and the stone-free cases.
-
-    `classes` are the model's, if they are known.
-    """
-    mixed: list[Judged] = []
-    by_label: dict[str, list[Judged]] = defaultdict(list)
-    for one in sorted(judged, key=lambda one: one.truth.label):
-        (mixed if one.truth.mixed else by_label[one.truth.label]).append(one)
-    stone_free = by_label.pop(NO_STONE, None)
-    taught = {label: _is_taught(label, classes) for label in by_label}
-    untaught = [one for label, own in by_label.items() if taught[label] is False for one in own]
-    return tally([one for own in by_label.values() for one in own]) | {
-        "labels": {label: {"taught": taught[label], **tally(own)} for label, own in by_label.items()},
-        "untaught": tally(untaught) if untaught else None,
-        "mixed": tally(mixed) if mixed else None,
-        "no_stone": tally(stone_free) if stone_free else None,
-    }
+Rows = Sequence[Judged]
 
 
-def tally(judged: Sequence[Judged]) -> dict[str, Any]:
-    patients, answered = [one.truth.patient for one in judged], [bool(one.named) for one in judged]
-    impossible = "right" if any(one.truth.mixed for one in judged) else "partly"
-    hits = {name: [one.outcome == name for one in judged] for name in get_args(Outcome) if name != impossible}
-    return {
-        "count": len(judged),
-        "patients": len(set(patients)),
-        "answered": share(answered, patients),
-        **{name: share(own, patients) for name, own in hits.items()},
-        "wrong_when_answered": share(hits["wrong"], patients, answered),
-        "taken_for": commonest(one.named for one in judged if one.outcome != "right"),
-        "reasons": commonest(one.reason for one in judged if not one.named),
-    }
+class Table:
+    """The rows as columns. Subtypes that the laboratory does not tell apart are one type here."""
 
+    def __init__(self, rows: Rows) -> None:
+        pooled = {own: one.truth.main for one in rows if one.true_classes[1:] for own in one.true_classes}
 
-def _is_taught(label: str, classes: Classes | None) -> bool | None:
-    """A model never names `other_stone`, so the types that are pooled there are not taught."""
-    if classes is None:
-        return None
-    return not is_other_stone(label) and bool(right_classes(label, classes))
+        def types(labels: Sequence[str | None]) -> list[str]:
+            return [pooled.get(label, label) if label else "" for label in labels]
 
-
-def commonest(names: Iterable[str | None]) -> dict[str, int]:
-    return dict(Counter(sorted(filter(None, names))).most_common())
+        self.patients = [one.truth.patient for one in rows]
+        self.reference = np.array(types([one.true_classes[0] for one in rows]))
+        self.leader = np.array(types([one.leader for one in rows]))  # empty if rejected
+        self.ok = np.array([one.answer.status == "ok" for one in rows])
+        self.right, self.seen = self.leader == self.reference, self.leader != ""
+        self.taught = list(dict.fromkeys(types([label for one in rows for label in one.classes])))
+        self.labels = self.taught + sorted(set(self.reference.tolist()) - set(self.taught))
+        self.probabilities = np.zeros((len(rows), len(self.labels)))
+        for row, one in zip(self.probabilities, rows, strict=True):
+            for score in one.answer.classes:
+                row[self.labels.index(pooled.get(score.label, score.label))] += score.probability
+        self.confidence = (self.probabilities * np.equal.outer(self.leader, self.labels)).sum(axis=1)

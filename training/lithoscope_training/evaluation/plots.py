@@ -34,21 +34,14 @@ _LONGEST = 18  # characters of a label
 
 def draw_plots(metrics: Metrics) -> dict[str, bytes]:
     """SVG by name, for each part that was measured."""
-    plots: dict[str, Callable[[Metrics], Figure]] = {
-        "frames": lambda m: _confusion(m["frames"]["confusion"], m["labels"]),
-        "cases": lambda m: _confusion(m["cases"]["confusion"], m["labels"]),
-        "calibration": _reliability,
-        "error_curve": _error_curve,
-        "agreement": _agreement,
-        "profiles": _profiles,
-        "latent": _tsne,
-    }
-    drawn = {}
+    study, drawn = metrics["study"], {}
+    stills = (metrics.get("frames") or {}) | metrics
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser draws the text
-        for name, plot in plots.items():
-            if metrics[name]:
-                plot(metrics).savefig(stream := io.BytesIO(), format="svg", metadata={"Date": None})
+        for name, (key, plot) in PLOTS.items():
+            if (part := stills if name.startswith("stills") else study).get(key):
+                figure = plot(part | {"rate": study["promise"]["error_rate"]})
+                figure.savefig(stream := io.BytesIO(), format="svg", metadata={"Date": None})
                 drawn[name] = stream.getvalue()
     return drawn
 
@@ -62,60 +55,52 @@ def _short(label: str) -> str:
     return label if len(label) <= _LONGEST else label[: _LONGEST - 1] + "…"
 
 
-def _confusion(matrix: list[list[int]], labels: list[str]) -> Figure:
-    counts, names = np.array(matrix), [_short(label) for label in labels]
-    side = max(4.2, 1.8 + 0.36 * len(labels))
-    figure, axes = _axes(side + 0.8, side, xlabel="Leading class", ylabel="Label")
+def _confusion(part: Metrics) -> Figure:
+    counts, names = np.array(part["confusion"]), [_short(label) for label in part["classes"]]
+    side = max(3.8, 1.8 + 0.36 * len(names))
+    figure, axes = _axes(side + 0.8, side, xlabel="Leading type", ylabel="True type")
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.pcolormesh(np.arange(len(names) + 1), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=1)
     axes.invert_yaxis()
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
-    axes.set_xticks(
-        range(len(names) + 1), [*names, "rejected"], rotation=35, ha="right", rotation_mode="anchor"
-    )
+    axes.set_xticks(range(len(names) + 1), [*names, "rejected"], rotation=35, ha="right")
     axes.set_yticks(range(len(names)), names)
     return figure
 
 
-def _reliability(metrics: Metrics) -> Figure:
-    figure, axes = _axes(
-        xlabel="Probability of the leading class", ylabel="Right", xlim=(0, 1.04), ylim=(-0.05, 1.07)
-    )
-    x, y, counts = (
-        [b[key] for b in metrics["calibration"]["bins"]] for key in ("probability", "accuracy", "count")
-    )
-    axes.plot([0, 1], [0, 1], "--", color=_GREY, linewidth=1)
-    axes.scatter(x, y, 12 + 300 * np.array(counts) / max(counts), _BLUE, alpha=0.75, clip_on=False)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure
-
-
-def _error_curve(metrics: Metrics) -> Figure:
-    figure, axes = _axes(xlabel="Frames answered, the surest first", ylabel="Wrong", xlim=(0, 1.02))
-    answered, error = ([point[key] for point in metrics["error_curve"]] for key in ("answered", "error"))
-    frames, rate = metrics["frames"], metrics["model"]["error_rate"]
-    axes.plot(answered, error, color=_BLUE, label="by probability")
-    axes.axhline(rate, linestyle="--", color=_GREY, linewidth=1, label="aimed at")
-    if (right := frames["accuracy_when_ok"]["value"]) is not None:
-        axes.plot(frames["ok"]["value"], 1 - right, "o", color=_RED, clip_on=False, label="ok answers")
-    top = 1.15 * max(*error, rate, 0 if right is None else 1 - right)
-    axes.set_ylim(-0.03 * top, top)
+def _shares(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure, axes = _axes(xlabel=xlabel, ylabel=ylabel, xlim=(0, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.legend(loc="outside upper center", ncols=3)
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure, axes
+
+
+def _bars(axes: Axes, x: list[float], y: list[float], intervals: list[list[float]], **style: Any) -> None:
+    axes.errorbar(x, y, np.abs(np.transpose(intervals) - y), fmt="o", capsize=3, **style)
+
+
+def _reliability(part: Metrics) -> Figure:
+    figure, axes = _shares("Probability of the leading type", "Right")
+    axes.plot([0, 1], [0, 1], "--", color=_GREY, linewidth=1)
+    bins = part["calibration"]["bins"]
+    _bars(axes, *([one[key] for one in bins] for key in ("probability", "accuracy", "interval")), color=_BLUE)
     return figure
 
 
-def _agreement(metrics: Metrics) -> Figure:
-    figure, axes = _axes(height=2.4, xlabel="Agreement of local and global descriptors", ylim=(-0.6, 1.6))
-    rng, names = np.random.default_rng(0), []
-    for row, (name, colour) in enumerate((("wrong", _RED), ("right", _BLUE))):
-        values = metrics["agreement"][name]
-        axes.scatter(values, row + rng.uniform(-0.28, 0.28, len(values)), 16, colour, alpha=0.6, linewidths=0)
-        names.append(f"{name} ({len(values)})")
-    axes.set_yticks([0, 1], names)
+def _error_curve(part: Metrics) -> Figure:
+    figure, axes = _shares("Share answered, the surest first", "Wrong")
+    answered, error, intervals = (
+        [one[k] for one in part["error_curve"]] for k in ("answered", "error", "interval")
+    )
+    axes.fill_between(answered, *np.transpose(intervals), color=_BLUE, alpha=0.15, linewidth=0)
+    axes.plot(answered, error, ".-", markersize=3, color=_BLUE, label="leading type")
+    axes.axhline(part["rate"], linestyle="--", color=_GREY, linewidth=1, label="promised")
+    if (right := part["accuracy_when_ok"])["interval"]:
+        wrong = [[1 - end for end in reversed(right["interval"])]]
+        _bars(axes, [part["ok"]["value"]], [1 - right["value"]], wrong, color=_RED, label="ok answers")
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 
@@ -157,3 +142,15 @@ def _tsne(metrics: Metrics) -> Figure:
         )
     figure.legend(handles, map(_short, metrics["labels"]), loc="outside right center", markerscale=1.6)
     return figure
+
+
+# By its file's name, each plot and the field that it needs.
+PLOTS: dict[str, tuple[str, Callable[[Metrics], Figure]]] = {
+    "confusion": ("confusion", _confusion),
+    "calibration": ("calibration", _reliability),
+    "error": ("error_curve", _error_curve),
+}
+PLOTS |= {f"stills-{name}": plot for name, plot in PLOTS.items()} | {
+    "stills-profiles": ("profiles", _profiles),
+    "stills-latent": ("latent", _tsne),
+}

@@ -1,42 +1,26 @@
-"""What an evaluation leaves: its sentences, numbers that name no one, and a page that loads nothing else."""
+"""What every evaluation leaves: numbers that name no one, one page, a table of the stones, and plots."""
 
 import base64
+import codecs
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from lithoscope.bundle.manifest import Manifest
 from lithoscope.errors import UsageError
 from lithoscope.io.atomic import atomic_write
-from lithoscope.stones import are_stones, find_stone
+from lithoscope.io.spelling import as_text
+from lithoscope.stones import find_stone
+from lithoscope_training.cohort.tables import as_csv
+from lithoscope_training.evaluation.measures import Numbers
+from lithoscope_training.evaluation.plots import PLOTS, draw_plots
+from lithoscope_training.evaluation.study import Study, number
 
-METRICS, REPORT = "metrics.json", "report.html"
-Tally = dict[str, Any]
-OUTCOMES = {
-    "right": "The true type was named.",
-    "wrong": "Another type was named.",
-    "partly": "One of its components was named, as if it were the whole stone.",
-    "uncertain": "It was seen, but no type was named.",
-    "rejected": "No frame could be judged.",
-}
-
-
-def unit_of(labels: Iterable[str]) -> str:
-    """What is counted, since any labelled image set can be evaluated."""
-    return "stones" if are_stones(labels) else "specimens"
-
-
-def number(count: int, plural: str) -> str:
-    return f"{count} {plural.removesuffix('s') if count == 1 else plural}"
-
-
-def listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count}" for name, count in counts.items())
+METRICS, REPORT, STONES = "metrics.json", "report.html", "stones.csv"
 
 
 def nonzero(counts: Mapping[str, int], ending: str = "") -> list[str]:
@@ -44,7 +28,7 @@ def nonzero(counts: Mapping[str, int], ending: str = "") -> list[str]:
     return [f"{what}: {count}.{ending}" for what, count in counts.items() if count]
 
 
-def with_interval(estimate: dict[str, Any], style: str = ".0%") -> str:
+def with_interval(estimate: Numbers, style: str = ".0%") -> str:
     interval = " to ".join(format(end, style) for end in estimate["interval"] or ())
     return format(estimate["value"], style) + (f" (95% interval {interval})" if interval else "")
 
@@ -54,80 +38,30 @@ def type_name(label: str, unit: str) -> str:
     return f"{label} ({stone.name})" if stone and stone.name.casefold() != label.casefold() else label
 
 
-def headline(tally: Tally, unit: str) -> str:
-    if not tally["count"]:
-        return f"There are no {unit} of a single type to count."
-    whole = f"Of {number(tally['count'], unit)} from {number(tally['patients'], 'patients')}"
-    if not tally["answered"]["count"]:
-        return f"{whole}, none was answered."
-    answered, right, wrong = (tally[name]["count"] for name in ("answered", "right", "wrong"))
-    return (
-        f"{whole}, {answered} {'was' if answered == 1 else 'were'} answered: {right} right and {wrong} wrong."
-    )
+def headline(measured: Numbers, unit: str) -> str:
+    if not measured["count"]:
+        return f"There are no {unit} to count."
+    whole = f"Of {number(measured['count'], unit)} from {number(measured['patients'], 'patients')}"
+    answered, right, wrong = (measured[name]["count"] for name in ("answered", "right", "wrong"))
+    named = f"{answered} got ok: {right} right and {wrong} wrong" if answered else "none got ok"
+    leading = f"{measured['accuracy']['count']}, or {with_interval(measured['accuracy'])}"
+    return f"{whole}, {named}. The leading type was right for {leading}."
 
 
-def details(tally: Tally) -> Iterator[str]:
-    if tally["answered"]["count"]:
-        yield f"Wrong among those answered: {with_interval(tally['wrong_when_answered'])}."
-    if tally["reasons"]:
-        yield f"Reasons for no answer: {listed(tally['reasons']).replace('_', ' ')}."
-    if untaught := tally.get("untaught"):
-        wrong = untaught["wrong"]["count"]
-        yield f"Types that were not taught are included: {wrong} of {untaught['count']} got a wrong ok."
-    if tally.get("mixed"):
-        yield f"Counted apart: {mixed_in_words(tally['mixed'])}"
-    if free := tally.get("no_stone"):
-        cases = f"{free['answered']['count']} of {number(free['count'], 'cases')}"
-        yield f"Counted apart: {cases} without a stone got ok."
-
-
-def mixed_in_words(tally: Tally) -> str:
-    text = f"{tally['answered']['count']} of {number(tally['count'], 'mixed stones')} got ok"
-    if not tally["wrong"]["count"]:
-        return f"{text}."
-    return f"{text}, {tally['wrong']['count']} of them as a type that the stone does not hold."
-
-
-def seen_in_words(count: int, unit: str) -> str:
-    return f"Left out, since a model learnt from their patient or their images: {number(count, unit)}."
-
-
-def summary_lines(stones: Tally, unit: str) -> Iterator[str]:
-    yield headline(stones, unit)
-    for name in ("answered", *OUTCOMES):
-        if stones["count"] and name in stones:
-            yield f"  {name:<10}{stones[name]['count']:>5}  {with_interval(stones[name])}"
-    yield from details(stones)
-
-
-def counts_in_words(stones: Tally, unit: str) -> str:
-    """One line, for a month or a model."""
-    counts = ", ".join(f"{stones[name]['count']} {name}" for name in OUTCOMES if name in stones)
-    text = f"{number(stones['count'], unit)}: {counts}."
-    return f"{text} {mixed_in_words(stones['mixed'])}" if stones["mixed"] else text
-
-
-def stills_lines(metrics: dict[str, Any]) -> Iterator[str]:
-    """The main figures by frame. The report has the rest."""
-    if frames := metrics["frames"]:
+def summary_lines(numbers: Numbers) -> Iterator[str]:
+    """The main figures, for a terminal."""
+    study, unit = numbers["study"], numbers["study"]["unit"]
+    yield from (f"Excluded {count}: {cause}" for cause, count in study["flow"]["excluded"].items())
+    yield headline(study, unit)
+    for part in filter(lambda part: len(part) > 1, (study["months"], study["models"])):
+        yield from (f"  {name}: {headline(own, unit)}" for name, own in part.items())
+    if frames := numbers.get("frames"):
         right = frames["accuracy_when_ok"]["value"]
         yield (
             f"{number(frames['count'], 'stills')} of taught classes: "
             f"balanced accuracy {with_interval(frames['balanced_accuracy'], '.3f')}; "
             f"{frames['ok']['value']:.1%} ok" + ("." if right is None else f", {right:.1%} of them right.")
         )
-    for part in filter(None, (metrics["untaught"], metrics["no_stone"])):
-        for label, own in part["frames"]["labels"].items():
-            yield f"Untaught {label}: {own['ok_count']} of {own['count']} ok, {with_interval(own['ok'])}."
-
-
-def describe_model(manifest: Manifest) -> dict[str, Any]:
-    return {
-        "id": manifest.id,
-        "family": manifest.family,
-        "demo": manifest.demo,
-        "error_rate": manifest.calibration.error_rate,
-    }
 
 
 def as_address(kind: str, content: bytes) -> str:
@@ -142,29 +76,35 @@ def as_jpeg(png: bytes, width: int | None = None) -> str:
     return as_address("image/jpeg", stream.getvalue())
 
 
-def check_folder(out: Path) -> None:
-    if out.is_file():
+def check_folder(out: Path | None) -> None:
+    if out and out.is_file():
         raise UsageError(f"{out} is a file, and --out takes a folder.")
 
 
-def make_folder(out: Path) -> None:
-    """For its owner alone, since a report holds patients' pictures or names."""
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+def write_file(path: Path, content: str | bytes, *, private: bool = True) -> None:
+    """A new folder is for its owner alone, since a report holds patients' pictures or names."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with atomic_write(path, private=private) as stream:
+        stream.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
-def write_results(path: Path, numbers: dict[str, Any], page: str, **private: Any) -> None:
-    """`numbers` go to `path`. The report beside it is the template `page`, which also sees `private`."""
-    loader = PackageLoader(__package__, "pages")
-    pages = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    words = details, headline, listed, mixed_in_words, seen_in_words, type_name
-    pages.globals |= {"OUTCOMES": OUTCOMES, **{function.__name__: function for function in words}}
-    texts = {
-        path: json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False) + "\n",
-        path.with_name(REPORT): pages.get_template(f"{page}.html.jinja").render(numbers | private),
-    }
-    make_folder(path.parent)
-    for target, text in texts.items():
-        with atomic_write(target, private=target != path) as stream:
-            stream.write(text.encode(errors="backslashreplace"))
+def publish(study: Study, path: Path | None, parts: Numbers, **private: Any) -> Numbers:
+    """The study's numbers and these `parts` go to `path`, and the rest beside it. The page sees all."""
+    numbers = {"format": 1, "study": study.numbers(), **parts}
+    if not path:
+        return numbers
+    loader, plots, records = PackageLoader(__package__, "pages"), draw_plots(numbers), study.records()
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    pages.globals |= {"headline": headline, "type_name": type_name, "unit": study.unit}
+    pages.globals["plots"] = {name: as_address("image/svg+xml", svg) for name, svg in plots.items()}
+    private |= {"records": records, "details": study.flow.details}
+    rows = [records[0].keys(), *(record.values() for record in records)] if records else []
+    cells = [[as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    write_file(path.with_name(STONES), codecs.BOM_UTF8 + as_csv(cells))  # first, as Excel may hold it open
+    write_file(path.with_name(REPORT), pages.get_template("report.html.jinja").render(numbers | private))
+    write_file(path, json.dumps(numbers, indent=1, ensure_ascii=False, allow_nan=False) + "\n", private=False)
+    for name in PLOTS:  # one of an earlier report must not pass for this one's
+        (path.parent / f"plots/{name}.svg").unlink(missing_ok=True)
+    for name, svg in plots.items():
+        write_file(path.parent / f"plots/{name}.svg", svg, private=False)
+    return numbers

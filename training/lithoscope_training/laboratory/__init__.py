@@ -6,9 +6,10 @@ from lithoscope_training.laboratory.matching import MatchError, id_key
 from lithoscope_training.laboratory.reading import (
     Laboratory,
     LabStone,
+    composition_text,
     procedure_label,
-    procedure_shares,
     read_laboratory,
+    stones_of_side,
 )
 
 __all__ = [
@@ -18,8 +19,9 @@ __all__ = [
     "LabStone",
     "Laboratory",
     "MatchError",
+    "composition_text",
     "id_key",
     "procedure_label",
-    "procedure_shares",
     "read_laboratory",
+    "stones_of_side",
 ]

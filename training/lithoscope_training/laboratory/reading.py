@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -114,6 +114,9 @@ class Laboratory:
         self._matcher = Matcher({key: _identity(own) for key, own in procedures.items()})
         self.stones = [stone for found in self._stones.values() for stone in found]
 
+    def stones_of(self, procedure: str) -> list[LabStone]:
+        return self._stones[id_key(procedure)]
+
     def match(self, name: str) -> list[LabStone]:
         """The stones of the procedure whose number or accession number `name` holds, if there is one.
 
@@ -134,25 +137,22 @@ def procedure_label(stones: Iterable[LabStone], purity: float = 0.8) -> str:
     return labels.pop() if len(labels) == 1 else MIXED
 
 
-def procedure_shares(stones: Sequence[LabStone]) -> dict[str, float]:
-    """The known components of a procedure's stones together, the main one first.
+def stones_of_side(stones: list[LabStone], side: str, purity: float) -> list[LabStone]:
+    """Those of a procedure that stand for this side: its own, or all if they have no side and one type."""
+    if all(stone.side for stone in stones):
+        return [stone for stone in stones if stone.side == side]
+    alike = len(stones) > 1 and not any(s.side for s in stones) and procedure_label(stones, purity) != MIXED
+    return stones if side and alike else []
 
-    Each stone weighs the same, and components without a share divide what is left. Of equals, the one that
-    the laboratory names first leads.
-    """
-    shares: dict[str, float] = defaultdict(float)
-    for stone in stones:
-        given = list(stone.composition.values())
-        left = (1 - sum(filter(None, given))) / max(1, given.count(None))
-        for label, share in stone.composition.items():
-            shares[label] += (share or left) / len(stones)
-    shares.pop(UNKNOWN, None)
 
-    def rank(label: str) -> tuple[float, float]:
-        whole = sum(share for other, share in shares.items() if component_of(other) == component_of(label))
-        return -round(whole, 6), -round(shares[label], 6)
-
-    return {label: round(shares[label], 6) for label in sorted(shares, key=rank)}
+def composition_text(stones: Iterable[LabStone]) -> str:
+    """As `COM 70%+CA 30%`, with ` / ` between stones."""
+    return " / ".join(
+        "+".join(
+            f"{label} {100 * share:g}%" if share else label for label, share in stone.composition.items()
+        )
+        for stone in stones
+    )
 
 
 def _stone_label(composition: Composition, purity: float) -> str:
