@@ -49,6 +49,9 @@ class ModelCard(ModelInfo):
     preprocessing: schema.Preprocessing = Field(description="How a frame becomes tiles.")
     perturbations: schema.Perturbations = Field(description="The changes behind the descriptors.")
     recipe: dict[str, Any] = Field(description="The settings that it was trained with.")
+    finder: schema.FinderResults | None = Field(description="How its stone finder did; null if not measured.")
+    created: str | None = Field(description="When it was exported, in UTC; null in an older bundle.")
+    software: str | None = Field(description="The version of Lithoscope that exported it; null likewise.")
     seed: int = Field(description="The random seed of its training.")
 
 
@@ -65,6 +68,7 @@ class Prototype(BaseModel):
     label: str = Field(description="The class that it belongs to.")
     number: int = Field(description="Its number within that class.")
     name: str | None = Field(description="What an expert calls it, if one has named it.")
+    whole: bool = Field(description="Whether it is a whole stone, and no region of one.")
     image_url: str = Field(
         examples=["/prototypes/UA/1.png?model=0a1b2c3d4e5f"],
         description="The path of its picture, from the service's root.",
@@ -249,6 +253,7 @@ def _describe_prototype(prototype: schema.PrototypeInfo, weight: float, model: S
         label=prototype.label,
         number=prototype.number,
         name=prototype.name,
+        whole=bool(prototype.whole),
         image_url=url,
         weight=weight,
         descriptors={"global": prototype.descriptors},
