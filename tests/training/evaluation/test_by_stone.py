@@ -105,7 +105,7 @@ def test_recordings_are_judged_by_stone_without_torch(home, make_model, tmp_path
     assert "The evidence for CYSTINE taken for WW" in page
     assert "&lt;i&gt;Smith URS 999" in page
     assert not re.search(r"Smith|\b7000\d\b", numbers + done.stdout + done.stderr)
-    manual = (ROOT / "docs/judging.md").read_text()
+    manual = (ROOT / "docs/judging.md").read_text() + (ROOT / "docs/evidence.md").read_text()
     assert [key for key in (*stones, *study) if f"`{key}`" not in manual] == []
 
 
