@@ -278,3 +278,13 @@ def test_wrong_usage_is_named(home, make_model, tmp_path):
     ]:
         with pytest.raises(LithoscopeError, match=cause):
             evaluate(*arguments, out=tmp_path / "out", **options)
+
+
+def test_a_procedure_whose_files_are_passed_over_was_recorded_all_the_same(home, make_model, tmp_path):
+    shutil.copytree(next(home.glob("recordings/*101")), tmp_path / "recordings/URS 101")
+    shutil.copy(home / "lab.csv", tmp_path)
+    for name in ("URS 101/a.backup", "URS 103/a.backup"):
+        (tmp_path / "recordings" / name).parent.mkdir(exist_ok=True)
+        shutil.copy(next(home.rglob("still.png")), tmp_path / "recordings" / name)
+    flow = on_recordings(tmp_path, make_model()[0], tmp_path / "out")["study"]["flow"]
+    assert list(flow.values()) == [2, {"Its files cannot be used.": 1}, 1, 11]

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from pathlib import Path
@@ -17,7 +18,7 @@ from lithoscope_training.cohort import reading
 from lithoscope_training.cohort.inventory import Inventory
 from lithoscope_training.cohort.journal import is_cohort
 from lithoscope_training.cohort.key import Key
-from lithoscope_training.cohort.matching import Matched, match_recordings
+from lithoscope_training.cohort.matching import Matched, Names, match_recordings
 from lithoscope_training.cohort.problems import Problem
 from lithoscope_training.cohort.records import Records, purity_share
 from lithoscope_training.cohort.store import read_records
@@ -31,7 +32,7 @@ from lithoscope_training.evaluation.options import NO_LAB, LabOptions
 from lithoscope_training.evaluation.outcomes import Classes, Truth, right_classes
 from lithoscope_training.evaluation.report import check_folder, nonzero, write_file
 from lithoscope_training.evaluation.study import UNUSABLE, Flow
-from lithoscope_training.laboratory import MIXED, read_laboratory
+from lithoscope_training.laboratory import MIXED, MatchError, read_laboratory
 
 LIMITS = replace(Limits(), case_files=sys.maxsize, case_bytes=sys.maxsize)  # files come one at a time
 ALL, UNSEEN = "all", "unseen"
@@ -89,15 +90,20 @@ def _read_recordings(root: Path, lab: Path, split: str, options: LabOptions) -> 
     key = Key.read(options.cohort, records.settings.key_check) if options.cohort else None
     laboratory = read_laboratory(lab, options.columns, options.cohort)
     procedures, problems = match_recordings(root, laboratory)
-    # A file that was passed over is no procedure.
-    causes = Counter(public_cause(one.cause) for one in problems if not one.cause.startswith("Passed over"))
+    passed_over = {root / one.path for one in problems if one.cause.startswith("Passed over")}
+    causes = Counter(public_cause(one.cause) for one in problems if root / one.path not in passed_over)
+    recorded = {one.stones[0].procedure for one in procedures if one.files}
+    names = Names(root, laboratory, list(passed_over))
+    for path in passed_over:  # its procedure was recorded, even if there is no other file
+        with suppress(MatchError):
+            recorded.add(names.procedure_of(path))
 
     def report(cause: str, path: Path) -> None:
         problems.append(Problem(cause, path.relative_to(root).as_posix()))
 
     usable = Inventory(procedures, key or Key.new(), report).sources
-    recorded = [Matched(one.stones, list(filter(usable.get, one.files))) for one in procedures if one.files]
-    if not (specimens := [_specimen(found, purity, key) for found in recorded if found.files]):
+    procedures = [Matched(one.stones, [path for path in one.files if path in usable]) for one in procedures]
+    if not (specimens := [_specimen(found, purity, key) for found in procedures if found.files]):
         faults = list(dict.fromkeys(problem.cause for problem in problems))
         raise DataError([f"No recording in {root} has a result in {lab}.", *faults[:5]])
     causes[UNUSABLE] = len(recorded) - len(specimens)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field, FiniteFloat
 
 from lithoscope.bundle.manifest import Manifest
 from lithoscope.result import ImageSize, Status
@@ -77,7 +77,7 @@ class Truth:
 
 class _Class(BaseModel, from_attributes=True):
     label: str
-    probability: float = 0  # a mixture gives none
+    probability: FiniteFloat = 0  # a mixture gives none
     subtype: str | None = None  # only a prediction gives it
 
 
@@ -155,7 +155,7 @@ class Judged:
     def outcome(self) -> str:
         """An `ok` is right if it names the main component, whether the stone is pure or mixed."""
         if not self.named:
-            return self.answer.status
+            return "rejected" if self.answer.status == "rejected" else "uncertain"
         return "right" if self.named in self.true_classes else "wrong"
 
 

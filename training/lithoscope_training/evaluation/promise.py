@@ -38,7 +38,8 @@ def judge_promise(rows: Rows, rate: float) -> dict[str, Any]:
 
     kept = _log_ratios(errors[:, 0], rate, better).sum(axis=0)
     since_start = np.arange(len(months))[:, None] <= month_of  # months × patients
-    broken = np.tensordot(since_start, _log_ratios(errors, rate, worse), 1)  # months × types × other rates
+    # Months × types × other rates.
+    broken = np.stack([since_start @ _log_ratios(own, rate, worse) for own in errors.T], axis=1)
     starts = np.append(1, (1 - 1 / _MONTHS) ** np.arange(len(months)) / _MONTHS)[: len(months)] / 2
     broken += np.log(np.outer(starts, [0.5, *(0.5 / len(classes) for _ in classes)]))[..., None]
 
@@ -82,8 +83,8 @@ def _month(one: Judged) -> str:
 
 
 def _log_ratios(errors: FloatArray, rate: float, others: FloatArray) -> FloatArray:
-    """With a last axis for the other rates."""
-    shares = errors[..., None]
+    """Patients × other rates."""
+    shares = errors[:, None]
     return np.asarray(np.log(shares * others / rate + (1 - shares) * (1 - others) / (1 - rate)))
 
 

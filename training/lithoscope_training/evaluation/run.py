@@ -133,8 +133,9 @@ def _classify(
 
 def _evidence(case: CaseResult) -> bytes | None:
     """The frame that the case shows, under its leading heatmap."""
-    shown = case.frames[case.shown.index].result if case.shown else None
-    return shown and next((base64.b64decode(p.overlay_png) for p in shown.prototypes if p.overlay_png), None)
+    if not case.shown or not (shown := case.frames[case.shown.index].result):
+        return None
+    return next((base64.b64decode(p.overlay_png) for p in shown.prototypes if p.overlay_png), None)
 
 
 def _study(manifest: Manifest, found: Inputs, rows: dict[Specimen, Judged]) -> Study:

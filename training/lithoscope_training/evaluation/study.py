@@ -45,10 +45,11 @@ class Study:
         """They name no file, procedure or patient."""
         rows, flow = self.rows, self.flow
         promise = judge_promise([one for one in rows if one.model == self.model], self.error_rate)
+        models = grouped(rows + self.others, lambda one: one.model)
         parts = {
             "months": grouped(rows, lambda one: one.month) if any(x.month != NO_DATE for x in rows) else {},
             "endoscopes": {} if flow.not_recorded is None else grouped(rows, lambda one: one.endoscope, fold),
-            "models": grouped(rows + self.others, lambda one: one.model),
+            "models": models if len(models) > 1 else {},
         }
         return {
             "sentence": f"{self.caveat} {promise_in_words(promise, self.unit)}".strip(),
