@@ -4,7 +4,7 @@ import base64
 import codecs
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ def publish(study: Study, path: Path | None, parts: Numbers, **private: Any) -> 
     pages.globals |= {"headline": headline, "type_name": type_name, "unit": study.unit}
     pages.globals["plots"] = {name: as_address("image/svg+xml", svg) for name, svg in plots.items()}
     private |= {"records": records, "details": study.flow.details}
-    rows = [list(records[0]), *(list(record.values()) for record in records)] if records else []
+    rows: list[Iterable[object]] = [*records[:1], *(record.values() for record in records)]  # under the keys
     cells = [[as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     write_file(path.with_name(STONES), codecs.BOM_UTF8 + as_csv(cells))  # first, as Excel may hold it open
     write_file(path.with_name(REPORT), pages.get_template("report.html.jinja").render(numbers | private))
