@@ -1,6 +1,7 @@
 """Untaught labels, extra columns and the track record, on the tiny bundle."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from lithoscope_training.data.samples import Sample, class_table
 from lithoscope_training.evaluation.inputs import hide_names
 from lithoscope_training.evaluation.outcomes import classes_of
 from lithoscope_training.evaluation.run import run_evaluation
-from lithoscope_training.evaluation.stills import misspellings, record_of, score_columns
+from lithoscope_training.evaluation.stills import check_track_record, misspellings, record_of, score_columns
 from support.observations import decide
 from support.server import TINY, run
 from support.toys import planted
@@ -196,6 +197,14 @@ def test_each_answer_is_checked_in_the_band_that_it_was_served_from(evaluated):
     assert rows("cases") == [(49, 1, 1, True), unused[0], (40, 3, 2 / 3, False), unused[1]]
     assert "too few to tell" in evaluated[1]
     assert "no, worse" in evaluated[1]
+
+
+def test_each_type_is_checked_against_its_own_record_even_if_two_are_alike(manifest):
+    (one,) = records(manifest, 1)
+    bands = [band(True, 0, 40, (0.7, 0.9)).model_copy(update={"label": label}) for label in one.classes]
+    calibration = Calibration(error_rate=0.1, bands=bands)
+    rows = check_track_record([replace(one, track_record=bands[0].record)], [], calibration)["frames"]
+    assert {row["label"]: row["answers"] for row in rows} == {k: k == one.leader for k in one.classes}
 
 
 def test_a_misspelling_is_told_from_another_type():

@@ -27,6 +27,7 @@ from lithoscope_training.data import audit
 from lithoscope_training.data.dataset import list_data
 from lithoscope_training.data.layout import read_layout
 from lithoscope_training.data.samples import SPLITS, TEST, TRAIN, VAL, Findings, Listing, Sample
+from lithoscope_training.data.shares import with_shares
 from lithoscope_training.errors import DataError
 from lithoscope_training.evaluation.options import NO_LAB, LabOptions
 from lithoscope_training.evaluation.outcomes import Classes, Truth, right_classes
@@ -230,8 +231,9 @@ def _gather(samples: list[Sample], videos: set[Path], root: Path, classes: Class
         name = sample.group or str(path.relative_to(root) if path.is_relative_to(root) else path)
         name = ", ".join(filter(None, [name, extras.get("procedure", "").casefold()]))
         truth = Truth.from_label(name, sample.specimen, sample.label, classes)
-        cell = extras.get("composition", "") if truth.mixed else ""
-        by_truth[replace(truth, composition=cell or truth.composition)].append(sample)
+        if (known := with_shares(sample, classes)).shares and (truth.mixed or known.main == sample.label):
+            truth = replace(truth, composition=extras["composition"])
+        by_truth[truth].append(sample)
     return [
         Specimen(
             truth,

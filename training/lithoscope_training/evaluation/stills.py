@@ -204,24 +204,25 @@ def worst_mistakes(records: list[Record]) -> list[Record]:
 
 def check_track_record(frames: list[Record], cases: list[Record], calibration: Calibration) -> Numbers | None:
     """A row for each band, the surest first. A case in which one frame counts has a frame's record."""
-    if not calibration.bands or not frames:
-        return None
-    single = [("frame", band) for band in calibration.bands]
+    single = [("frame", band) for band in calibration.bands or ()]
     several = [("case", band) for band in calibration.case.bands] if calibration.case else []
+    if not frames or not single + several:
+        return None
     return {"frames": _rows(frames, single), "cases": _rows(cases, single + several)}
 
 
 def _rows(records: list[Record], bands: list[tuple[str, Band]]) -> list[Numbers]:
-    bands, members = bands[::-1], defaultdict(list)
+    """Stills of one label cannot test the record of mixtures."""
+    bands, members = [entry for entry in reversed(bands) if not entry[1].mixed], defaultdict(list)
     for record in records:
-        if record.track_record:
-            members[next(entry for entry in bands if _carries(record, entry[1]))].append(record)
+        members[next((entry for entry in bands if _carries(record, entry[1])), None)].append(record)
     return [_row(kind, band, members[kind, band]) for kind, band in bands]
 
 
 def _carries(record: Record, band: Band) -> bool:
     same = band.record == record.track_record and band.ok == (record.answer.status == "ok")
-    return same and band.least <= record.probability
+    kind = not band.label or (band.label == record.leader and record.reason != "mixed")
+    return same and kind and band.least <= record.probability
 
 
 def _row(kind: str, band: Band, records: list[Record]) -> Numbers:
