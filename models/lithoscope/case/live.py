@@ -14,7 +14,7 @@ from lithoscope.engine import Engine, FrameAnalysis
 from lithoscope.explain.evidence import Detail
 from lithoscope.limits import Limits
 from lithoscope.media.sources import Source, read_frame
-from lithoscope.observe.text import TextFinder
+from lithoscope.observe.text import Edges, TextFinder
 from lithoscope.result import ReasonCode, Result
 from lithoscope.wording.frame import with_summary
 
@@ -36,6 +36,11 @@ class LiveVideo:
         with self._engine.stage("look"), self._finding_text:
             text = self._text.add(pixels)
         return self._engine.analyse(pixels, text=text)
+
+    def text(self, shape: tuple[int, ...]) -> list[Edges]:
+        """All the text that is known in frames of this shape."""
+        with self._finding_text:
+            return self._text.boxes(shape)
 
     def forget(self) -> None:
         self._recent.clear()
