@@ -14,7 +14,7 @@ from lithoscope_service.http.access_log import AccessLog
 from lithoscope_service.http.admission import Admission
 from lithoscope_service.http.connections import DrainUnreadBody
 from lithoscope_service.http.errors import handle_errors
-from lithoscope_service.routes import classify, probes, stream
+from lithoscope_service.routes import classify, probes, stream, theatre
 from lithoscope_service.routes import model as model_routes
 from lithoscope_service.routes.openapi import complete_schema
 from lithoscope_service.routes.pages import Pages
@@ -45,7 +45,7 @@ def create_app(model: ServedModel, settings: Settings) -> FastAPI:
     app.state.service = service
     app.state.codes = read_site_codes(settings.codes, model.manifest.classes)
     handle_errors(app)
-    for routes in (classify, stream, model_routes, probes):
+    for routes in (classify, stream, theatre, model_routes, probes):
         app.include_router(routes.router)
     complete_schema(app.openapi(), model.manifest, settings)
 
@@ -57,7 +57,7 @@ def create_app(model: ServedModel, settings: Settings) -> FastAPI:
     app.add_middleware(Pages)
     if not settings.keyed and (settings.allowed_hosts or not settings.allow_no_key):
         app.add_middleware(HostCheck, settings.allowed_hosts)
-    paths = {*app.openapi()["paths"], "/stream", "/openapi.json", "/docs", "/"}
+    paths = {*app.openapi()["paths"], "/stream", "/theatre", "/openapi.json", "/docs", "/"}
     app.add_middleware(AccessLog, model.manifest.id, service.metrics, paths)
     app.add_middleware(DrainUnreadBody)
     return app

@@ -42,6 +42,7 @@ _PAGES = {
     page.path_format: page
     for page in (
         _Page("/", "viewer", "Viewer"),
+        _Page("/theatre", "theatre", "Theatre"),
         _Page("/docs", "docs", "API"),
         _Page("/model", "card", "Model card", has_json=True),
         _Page("/prototypes", "gallery", "Gallery", has_json=True),

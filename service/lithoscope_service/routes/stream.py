@@ -1,8 +1,10 @@
-"""`WS /stream`: live video. Only the newest frame waits, so faster frames add no delay."""
+"""Live video over a WebSocket, and `WS /stream`. Only the newest frame waits, so faster ones add no delay."""
 
 import io
 import time
+from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -14,6 +16,7 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import BaseModel, Field, ValidationError
 
 from lithoscope import InputError, Result
+from lithoscope.case.live import LiveVideo
 from lithoscope.engine import FrameAnalysis
 from lithoscope.explain.evidence import Detail
 from lithoscope.result import Failure
@@ -48,33 +51,25 @@ class _TextMessage(BaseModel, extra="forbid"):
     descriptors: Detail | None = None
 
 
+Reply = Callable[[int, FrameAnalysis], str]  # from a frame's number and analysis. It may raise `InputError`.
+
+
 class _Frame(NamedTuple):
     sequence: int
     data: bytes
-    arrived: float
-    descriptors: Detail
+    reply: Reply
     cost: Cost
 
 
 @router.websocket("/stream")
 async def stream(socket: WebSocket, service: ServiceDep) -> None:
     await socket.accept()
-    context = request_context.get()
     try:
         options = _TextMessage.model_validate({"descriptors": socket.query_params.get("descriptors")})
     except ValidationError:
-        context.code = "bad_parameter"
+        request_context.get().code = "bad_parameter"
         return await _close(socket, status.WS_1003_UNSUPPORTED_DATA, _CHOICES)
-    try:
-        await _Stream(socket, service, options.descriptors or "none").run()
-    except* Unavailable as group:
-        context.code, reason = group.exceptions[0].args
-        await _close(socket, status.WS_1013_TRY_AGAIN_LATER, reason)
-    except* WebSocketDisconnect:
-        pass
-    except* Exception:
-        await _close(socket, status.WS_1011_INTERNAL_ERROR, "The service failed. Its log has the cause.")
-        raise
+    await _Results(socket, service, options.descriptors or "none").run()
 
 
 async def _close(socket: WebSocket, code: int, reason: str) -> None:
@@ -82,18 +77,40 @@ async def _close(socket: WebSocket, code: int, reason: str) -> None:
         await socket.close(code, reason)
 
 
-class _Stream:
-    def __init__(self, socket: WebSocket, service: Service, descriptors: Detail) -> None:
-        self._socket, self._service, self._descriptors = socket, service, descriptors
+class FrameStream(ABC):
+    """Takes frames from a socket that has been accepted, and answers the newest."""
+
+    def __init__(self, socket: WebSocket, service: Service, video: LiveVideo) -> None:
+        self._socket, self._service, self._video = socket, service, video
         self._reservation = Reservation()
-        self._video = service.model.open_stream()
         self._newest: deque[_Frame] = deque(maxlen=1)
         self._arrival = anyio.Event()
         self._latest: anyio.Event | None = None  # set once the frame that was taken last is answered
         self._places = anyio.Semaphore(_AT_ONCE)
         self._sending = anyio.Lock()
 
+    @abstractmethod
+    def _read(self, text: str) -> None:
+        """Take a text message, or raise `InputError`."""
+
+    @abstractmethod
+    def _reply_to_next(self) -> Reply:
+        """For the frame that has just arrived. It will run in a worker's thread, in the frames' order."""
+
     async def run(self) -> None:
+        socket, context = self._socket, request_context.get()
+        try:
+            await self._serve()
+        except* Unavailable as group:
+            context.code, reason = group.exceptions[0].args
+            await _close(socket, status.WS_1013_TRY_AGAIN_LATER, reason)
+        except* WebSocketDisconnect:
+            pass
+        except* Exception:
+            await _close(socket, status.WS_1011_INTERNAL_ERROR, "The service failed. Its log has the cause.")
+            raise
+
+    async def _serve(self) -> None:
         self._reservation.hold(self._service.capacity.streams, 1)
         try:
             self._service.device.require()
@@ -108,19 +125,16 @@ class _Stream:
         sequence, largest = count(), 0
         while (message := await self._socket.receive())["type"] == "websocket.receive":
             if (data := message.get("bytes")) is not None:
-                arrived, largest = time.monotonic(), max(largest, len(data))
+                reply, largest = self._reply_to_next(), max(largest, len(data))
                 self._reservation.hold(self._service.capacity.memory, (1 + _AT_ONCE) * largest)
                 cost = await self._service.estimate([io.BytesIO(data)])
-                self._newest.append(_Frame(next(sequence), data, arrived, self._descriptors, cost))
+                self._newest.append(_Frame(next(sequence), data, reply, cost))
                 self._arrival.set()
                 continue
             try:
-                self._descriptors = (
-                    _TextMessage.model_validate_json(message["text"]).descriptors or self._descriptors
-                )
-            except ValidationError:
-                cause = f"A text message is a JSON object with key or descriptors, and {_CHOICES}"
-                await self._socket.send_text(_error(None, "bad_message", cause))
+                self._read(message["text"])
+            except InputError as error:
+                await self._socket.send_text(_error(None, error.code, error.message))
 
     async def _answer_frames(self, tasks: TaskGroup) -> None:
         while True:
@@ -164,13 +178,35 @@ class _Stream:
         return reply
 
     def _reply(self, frame: _Frame, found: FrameAnalysis | InputError) -> str:
-        if isinstance(found, InputError):
+        try:
+            if isinstance(found, InputError):
+                raise found
+            return frame.reply(frame.sequence, found)
+        except InputError as error:
             self._video.forget()
-            return _error(frame.sequence, found.code, found.message)
-        result = self._video.answer(found, frame.arrived, frame.descriptors)
+            return _error(frame.sequence, error.code, error.message)
+
+
+class _Results(FrameStream):
+    def __init__(self, socket: WebSocket, service: Service, descriptors: Detail) -> None:
+        super().__init__(socket, service, service.model.open_stream())
+        self._descriptors = descriptors
+
+    def _read(self, text: str) -> None:
+        try:
+            self._descriptors = _TextMessage.model_validate_json(text).descriptors or self._descriptors
+        except ValidationError:
+            cause = f"A text message is a JSON object with key or descriptors, and {_CHOICES}"
+            raise InputError("bad_message", cause) from None
+
+    def _reply_to_next(self) -> Reply:
+        return partial(self._result, time.monotonic(), self._descriptors)
+
+    def _result(self, arrived: float, descriptors: Detail, sequence: int, analysis: FrameAnalysis) -> str:
+        result = self._video.answer(analysis, arrived, descriptors)
         self._service.metrics.count_answer("stream", result)
         with stage("encode"):
-            return StreamResult(**dict(result), sequence=frame.sequence).model_dump_json()
+            return StreamResult(**dict(result), sequence=sequence).model_dump_json()
 
 
 def _error(sequence: int | None, code: str, message: str) -> str:

@@ -9,7 +9,7 @@ BROWSER = {"Accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;
 
 
 @pytest.mark.parametrize(
-    "path", ["/", "/docs", "/model", "/prototypes", "/prototypes/UA", "/prototypes/a%2Fb"]
+    "path", ["/", "/theatre", "/docs", "/model", "/prototypes", "/prototypes/UA", "/prototypes/a%2Fb"]
 )
 def test_a_page_has_a_strict_policy_and_only_links_that_stay_under_a_prefix(client, path):
     reply = client.get(path, headers=BROWSER)
