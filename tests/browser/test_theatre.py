@@ -1,5 +1,7 @@
 import json
+import re
 import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from browser.chromium import TABLET, await_pictures, serious_faults
 from browser.steps import STORED, answer, button, file, pdf_text, squeezed
 from browser.theatre import held, play, row, start_camera
 from lithoscope.result import DEMO_NOTICE
+from support.needs import program
 
 OUTLINE = """() => {
     const [video, line] = ["video", "#outline polygon"].map((one) => document.querySelector(one));
@@ -87,10 +90,32 @@ def test_while_the_service_is_away_no_answer_is_shown_and_nothing_is_lost(proxie
     expect(row(proxied)).to_have_count(len(case["sightings"]) + 1)
 
 
-def test_a_video_that_ends_leads_to_its_report(page, video):
-    play(page, video)
-    expect(answer(page)).to_contain_text("This case")
+def test_a_video_that_ends_leads_to_its_report(page, recording):
+    play(page, recording)
+    expect(held(page)).to_contain_text("Cystine")
+    page.locator("video").evaluate("(video) => { video.currentTime = 59.5; }")
+    expect(answer(page)).to_contain_text("Cystine")
     expect(button(page, "Go on filming")).to_be_hidden()
+
+
+def test_a_video_that_is_damaged_or_cut_short_does_not_stop_in_silence(
+    page, recording, cut_recording, tmp_path
+):
+    path = tmp_path / "damaged.mp4"
+    options = "-t 30 -vf scale=160:90 -c:v libx264 -threads 1 -g 1 -pix_fmt yuv420p -movflags faststart"
+    ffmpeg = program("ffmpeg", "ffmpeg")
+    subprocess.run([ffmpeg, "-v", "error", "-i", recording, *options.split(), path], check=True)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: 3 * len(whole) // 4].ljust(len(whole), b"\0"))
+    play(page, cut_recording)
+    expect(page.locator("main")).to_contain_text(
+        re.compile("cut short|This case")
+    )  # if its one frame was seen
+    page.on("dialog", lambda dialog: dialog.accept())
+    play(page, path)
+    page.wait_for_function("() => document.querySelector('video')?.currentTime")
+    page.locator("video").evaluate("(video) => { video.currentTime = 28; }")
+    expect(page.locator("#problem")).to_contain_text("The video is damaged")
 
 
 def test_a_picture_that_freezes_loses_its_answer(page):

@@ -50,11 +50,11 @@ from lithoscope.summary import ResultPart, Summary
 from lithoscope.wording.answer import summarise_answer
 
 RATE = 5  # samples a second, at most
-MOST_OBSERVATIONS = 600  # of one stone; one that stays in view for longer goes on as the next
+MOST_OBSERVATIONS = 1500  # of one stone; one that stays in view for longer goes on as the next
 SETTLED = 8.0  # seconds after which nothing can be added to a sighting
 _SHORT = 6 * FINE_GAP  # seconds: in less, a glimpse would be enough to last, as befits a short clip
 _DOUBT_LINGERS = 1.0  # seconds, so that an answer at a threshold does not flicker
-_PAUSE = 100  # for every so many observations that are held, one more sample passes without a verdict
+_PAUSE = 300  # for every so many observations that are held, one more sample passes without a verdict
 _STEADY = 6  # a sample stands for a sixth at most of the time for which the picture has been of its kind
 _LARGEST = 1e30  # of an observation's numbers, so that no sum of them overflows
 

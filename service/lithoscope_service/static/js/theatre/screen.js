@@ -47,12 +47,12 @@ const card = (status, ...content) => h("div", { "data-status": status }, content
 const looking = ({ progress }) =>
   card("none", h("h2", {}, "Looking…"), h("span.track", {}, h("span.fill", { style: { width: `${100 * progress}%` } })));
 
-function held({ answer: { status }, summary: { lead, title, subtype, statements, advice, record } }) {
+function held({ answer: { status }, summary: { lead, title, subtype, statements, advice, record, components } }) {
   return card(
     status,
     h("p.about", {}, lead),
     h("h2", {}, typeName({ name: title, subtype })),
     (status === "rejected" ? advice.slice(0, 1) : statements).map((text) => h("p", {}, text)),
-    status === "ok" && h("p.record", {}, record),
+    (status === "ok" || components.length > 0) && h("p.record", {}, record),
   );
 }
