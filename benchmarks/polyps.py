@@ -1,30 +1,132 @@
-"""How good the masks are: from clicks, from proposals, and from a bundle's stone finder.
+"""How good the masks are, from clicks, from proposals and from a bundle's stone finder; and how quick.
 
-python benchmarks/polyps.py POLYPS [--only clicks proposals finder] [--split train] [--department DIR]
+python benchmarks/polyps.py POLYPS [--only clicks proposals finder speed] [--split train] [--department DIR]
 
 `--split train` leaves `test` unread: its first 100 frames then teach, and the others are scored.
 """
 
 import argparse
-import csv
-import tempfile
-from collections.abc import Callable
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
+from statistics import median
 
+import cv2
 import numpy as np
-from marking import MARKED, Known, read_department, read_stills
+from harness import on_canvas
 
-from lithoscope.bundle.folder import read_bundle
-from lithoscope.engine import Engine
-from lithoscope.image.arrays import Mask
-from lithoscope.image.geometry import edges, spread
-from lithoscope.observe.inference import read_maps
-from lithoscope.observe.tiling import lay_tiles
-from lithoscope_training.config.recipes import make_recipe
-from lithoscope_training.run import train
-from lithoscope_training.segmentation.proposer import Proposer
+from lithoscope import Limits
+from lithoscope.image.arrays import Mask, Pixels
+from lithoscope.image.geometry import whole
+from lithoscope.media.footage import open_footage
+from lithoscope.media.sources import read_frame
+from lithoscope.observe.field_of_view import find_view
+from lithoscope.observe.honeycomb import remove_honeycomb
+from lithoscope.observe.stone import StoneFinder
+from lithoscope_training.config.recipes import BackboneRecipe
+from lithoscope_training.data.burned_in import read_without_text
+from lithoscope_training.data.dataset import Dataset
+from lithoscope_training.data.masks import read_mask
+from lithoscope_training.data.samples import TRAIN, Sample
+from lithoscope_training.export.finder import finder_graph
+from lithoscope_training.segmentation.clicks import Click, click
+from lithoscope_training.segmentation.encoder import Encoder, Features, default_encoder
+from lithoscope_training.segmentation.finder import fit_finder
+from lithoscope_training.segmentation.head import Example
+from lithoscope_training.segmentation.proposer import Proposer, example
 
+MARKED = 20
 _DRAWS = 5
+_REPEATS = 15
+
+encoder = cache(default_encoder)
+
+
+@dataclass(eq=False)
+class Known:
+    frame: Pixels
+    mask: Mask
+    path: Path
+    sliver: bool = False  # a stone on its way in or out, for which either answer will do
+
+    @cached_property
+    def features(self) -> Features:
+        return encoder().encode(self.frame)
+
+    def marked(self, mask: Mask | None) -> Example:
+        return example(self.frame, self.features, mask)
+
+    def dice(self, mask: Mask | None) -> float:
+        """The answer "no stone" scores 0."""
+        return 0.0 if mask is None else float(2 * (mask & self.mask).sum() / (mask.sum() + self.mask.sum()))
+
+    def clicked(self, count: int, proposer: Proposer | None = None) -> list[Mask]:
+        """The mask after each click. A click goes to the point deepest inside what is still wrong."""
+        clicks, masks = [], [np.zeros_like(self.mask)]
+        for _ in range(count):
+            missed, extra = _deepest(self.mask & ~masks[-1]), _deepest(masks[-1] & ~self.mask)
+            clicks.append(Click(*max(missed, extra)[1:], on_stone=missed >= extra))
+            masks.append(click(self.frame, self.features, clicks, proposer))
+        return masks[1:]
+
+
+def _deepest(region: Mask) -> tuple[float, int, int]:
+    """Depth, x and y."""
+    depths = cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    _, depth, _, (x, y) = cv2.minMaxLoc(depths)
+    return depth, x, y
+
+
+@cache
+def read_stills(folder: Path) -> list[Known]:
+    return [
+        Known(read_frame(path, Limits()), read_mask(folder / "mask" / f"{path.stem}.png"), path)
+        for path in sorted(folder.glob("*.jpg"))
+    ]
+
+
+def read_department(folder: Path) -> Iterator[Known]:
+    """About a frame a second from what `lithoscope phantoms --procedures` wrote."""
+    for procedure in json.loads((folder / "truth.json").read_text())["procedures"]:
+        for recording in procedure["recordings"]:
+            path, stones = folder / recording["file"], {s["frame"]: s for s in recording["stone_frames"]}
+            with path.open("rb") as stream, open_footage(stream, Limits()) as footage:
+                frames, due = [(one.moment.number, one.pixels) for one in footage.samples()], 0
+            for number, frame in frames:
+                if number < due:
+                    continue
+                due, mask = number + recording["rate"], np.zeros(frame.shape[:2], np.uint8)
+                if stone := stones.get(number):
+                    cv2.fillPoly(mask, [np.array(stone["outline"], np.int32)], 1)
+                yield Known(frame, mask > 0, path, sliver=bool(stone and stone["share"] < 0.1))
+
+
+def speed(frames: list[Known]) -> None:
+    frame = on_canvas(frames[0].frame, np.random.default_rng(0))
+    features, examples = encoder().encode(frame), [one.marked(one.mask) for one in frames[:MARKED]]
+    proposer = Proposer(examples)
+    y, x = np.median(np.argwhere(frame.min(axis=2) > 40), axis=0)
+    jobs: dict[str, Callable[[], object]] = {
+        "encoding a 1080p frame": lambda: encoder().encode(frame),
+        "a click on it": lambda: click(frame, features, [Click(x, y)], proposer),
+        "a click on a frame that is not encoded yet": lambda: click(
+            frame, encoder().encode(frame), [Click(x, y)], proposer
+        ),
+        f"fitting to {MARKED} frames": lambda: Proposer(examples),
+        "stone or no stone": lambda: proposer.guess(features),
+        "a proposed mask": lambda: proposer.mask(frame, features),
+    }
+    for name, job in jobs.items():
+        times = []
+        for _ in range(_REPEATS):
+            wall, cpu = time.perf_counter(), time.process_time()
+            job()
+            times.append((time.perf_counter() - wall, time.process_time() - cpu))
+        wall, cpu = map(median, zip(*times, strict=True))
+        print(f"{name}: {1000 * wall:.1f} ms, and {1000 * cpu:.1f} ms of CPU")
 
 
 def draw(frames: list[Known], count: int, seed: int) -> list[Known]:
@@ -88,38 +190,28 @@ def department(folder: Path) -> None:
 
 
 def finder(taught: list[Known], scored: list[Known]) -> None:
-    """The set has no classes, so frames take turns in two."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        with (folder / "manifest.csv").open("w", newline="", encoding="utf-8") as stream:
-            rows = [(one.path.resolve(), ("even", "odd")[n % 2]) for n, one in enumerate(taught)]
-            csv.writer(stream).writerows([("path", "label"), *rows])
-        # Neither the descriptors nor the folds have a part in the finder.
-        changes = {"data": {"independent": True, "folds": 2}, "export": {"descriptor_images": 1}}
-        train(folder, folder / "model", make_recipe(changes))
-        engine = Engine(read_bundle(folder / "model"), "cpu")
-    cells, served = np.mean([list(map(one.dice, _found(engine, one))) for one in scored], axis=0)
-    print(
-        f"Dice of the stone finder: {cells:.3f}; in the tiles that show enough stone to count: {served:.3f}"
-    )
-
-
-def _found(engine: Engine, one: Known) -> Mask:
-    """Two masks: the cells that any tile takes for stone, and those of them that serving uses."""
-    tiles = lay_tiles(one.frame, engine.manifest.preprocessing).tiles
-    maps = engine.network.run([tile.pixels for tile in tiles])
-    outputs = read_maps(tiles, maps, engine.network, engine.manifest)
-    margin = tiles[0].box.width + 1  # a tile may reach beyond the frame
-    found = np.stack([np.pad(np.zeros_like(one.mask), margin)] * 2)
-    for tile, logits, output in zip(tiles, maps.stone, outputs, strict=True):
-        left, top, right, bottom = (edge + margin for edge in edges(tile.box))
-        cells = spread(tile.cells & (logits > 0), tile.box.width)
-        found[: 1 + output.shows_stone, top:bottom, left:right] |= cells
-    return found[:, margin:-margin, margin:-margin]
+    """As a bundle serves it. The set has no groups, so each frame is one."""
+    samples = [
+        Sample(
+            one.path, "polyp", one.path.stem, TRAIN, mask=one.path.parent / "mask" / f"{one.path.stem}.png"
+        )
+        for one in taught
+    ]
+    for name in ("convnext_tiny", "resnet18"):
+        fitted, results = fit_finder(Encoder(BackboneRecipe(name=name)), Dataset(samples, [], {}, []), seed=0)
+        served, dice = StoneFinder(finder_graph(fitted), "cpu"), []
+        for one in scored:
+            frame = remove_honeycomb(read_without_text(Sample(one.path, "polyp")))
+            outline = served.find(frame, find_view(frame))
+            dice.append(one.dice(outline.mask(whole(frame), frame.shape[1], frame.shape[0])))
+        print(
+            f"Dice of the stone finder on {name}: {np.mean(dice):.3f}, with {dice.count(0)} of {len(dice)} "
+            f"missed; cross-validated on the frames that taught it: {results.dice:.3f}"
+        )
 
 
 def main() -> None:
-    parts = ["clicks", "proposals", "finder"]
+    parts = ["clicks", "proposals", "finder", "speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("polyps", type=Path)
     parser.add_argument("--only", nargs="*", choices=parts, default=parts)
@@ -137,6 +229,7 @@ def main() -> None:
         "clicks": lambda: clicks("polyps/train", frames),
         "proposals": lambda: proposals(*split()),
         "finder": lambda: finder(*split()),
+        "speed": lambda: speed(frames),
     }
     for name in arguments.only:
         jobs[name]()

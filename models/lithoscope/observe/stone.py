@@ -18,7 +18,7 @@ PRESENCE = "presence"  # N: positive if there is one
 
 SIDE = 224  # of the square
 _GUIDE, _WINDOWS, _WINDOW = 112, 28, 3  # sides: of the guide, of its grid of windows, and of one in that grid
-_FLAT = 3e-3  # a variance of colour below this is noise, and no edge
+_FLAT = 1e-3  # a variance of colour below this is noise, and no edge
 _LESSER_REGION = 0.3  # the least sum of scores, as a share of the best region's
 
 

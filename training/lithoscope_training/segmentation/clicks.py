@@ -1,8 +1,7 @@
 """A mask of the stone from a person's clicks. It needs no training.
 
 The cells form a graph whose edges join near, similar cells. A random walk spreads the clicks over it,
-the cells that look like the region so found are added, and the outline goes where the graph is cut
-most easily.
+and the cells that look like the region so found are added.
 """
 
 from collections.abc import Sequence
@@ -21,12 +20,11 @@ from lithoscope_training.segmentation.proposer import Proposer
 
 _CENTRING = 0.8  # removing all of the frame's mean would leave nothing of a stone that fills the view
 _UNLIKE = 0.12  # the cosine distance over which an edge weakens by e
-_REACH = 0.1  # of an edge, as a share of the view
-_CLICK_RADIUS = 0.7 / GRID
+_REACH = 0.15  # of an edge, as a share of the view
+_CLICK_RADIUS = 0.9 / GRID
 _STOP_AT_CLICK, _STOP_AT_RIM, _STOP_ANYWHERE = 6.0, 0.3, 0.003  # how readily a walk ends
-_CORE = 0.3  # cells that the walk scores above this show what the stone looks like
-_LEVEL = 0.5  # the usual score at the outline
-_STIFFNESS = 5.0  # the cost of moving the outline from that level
+_CORE = 0.45  # cells that the walk scores above this show what the stone looks like
+_LEVEL = 0.42  # the score at the outline
 _MARGIN = 0.2  # by which a click's cells lie on their side of it
 _PROPOSER = 0.5  # its weight, where it agrees with every click
 
@@ -98,10 +96,7 @@ def _cell_scores(features: Features, points: FloatArray, on: Mask, proposer: Pro
     scores -= _LEVEL
     for seed, walk, sign in zip(seeds, walks, np.where(on, 1, -1), strict=True):
         scores += sign * max(0, _MARGIN - sign * (seed @ scores)) * walk
-    at_clicks = seeds @ scores
-    return np.asarray(
-        scores - _easiest_cut(scores, edges, at_clicks[~on].max(initial=-1), at_clicks[on].min())
-    )
+    return np.asarray(scores)
 
 
 def _squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
@@ -114,16 +109,6 @@ def _edges(cells: FloatArray, centres: FloatArray) -> FloatArray:
     np.fill_diagonal(edges, 0)
     degrees = edges.sum(axis=1) + 1e-12
     return np.asarray(edges / np.sqrt(np.outer(degrees, degrees)))
-
-
-def _easiest_cut(scores: FloatArray, edges: FloatArray, low: float, high: float) -> float:
-    """The level near zero whose normalised cut is least, within the middle of `low` and `high`."""
-    levels = np.linspace(low + _MARGIN / 2, high - _MARGIN / 2, 100)
-    inside = (scores > levels[:, None]).astype(float)
-    cut = ((inside @ edges) * (1 - inside)).sum(axis=1)
-    volumes = np.stack([inside, 1 - inside]) @ edges.sum(axis=1)
-    normalised = ((cut + 1e-6) / (volumes + 1e-6)).sum(axis=0)
-    return float(levels[np.argmin(np.log(normalised + 0.01) + _STIFFNESS * levels**2)])
 
 
 def _obey(scores: FloatArray, points: FloatArray, on: Mask, square: Square) -> FloatArray:

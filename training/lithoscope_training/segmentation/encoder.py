@@ -70,10 +70,10 @@ class Encoder(nn.Module):
 
 
 def _pooled(stage: Tensor) -> Tensor:
-    """On the grid, with a mean square of 1 in each cell."""
+    """As unit vectors on the grid."""
     cells = functional.avg_pool2d(stage, stage.shape[2] // GRID).float()
     cells = cells.sign() * cells.abs().sqrt()  # a few channels are hundreds of times the others
-    return functional.normalize(cells, dim=1) * float(np.sqrt(cells.shape[1]))
+    return functional.normalize(cells, dim=1)
 
 
 def default_encoder(weights: Path | None = None) -> Encoder:

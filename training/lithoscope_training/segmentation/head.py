@@ -19,12 +19,12 @@ from lithoscope_training.core.stone_head import Standardise
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.segmentation.encoder import GRID, Features, as_cells, cells_in_view
 
-_PENALTY = 1e-2
+_PENALTY = 0.25  # of the squared weights; it falls with the root of the number of examples
 _ITERATIONS = 25
 _USUAL_SHARE = 0.2  # of the view; the cells of a smaller stone weigh more
 _SMOOTHING = 1e-3  # of the targets, so that the fit has an optimum even if every cell is stone
 _PEAK_CELLS = 5  # a frame scores as its fifth best cell, since a few may be glare or a bubble
-_EDGE_SLOPE, _EDGE_OFFSET = 0.2, -1.2  # the logit at the stone's edge rises with the frame's best logit
+_EDGE_SLOPE, _EDGE_OFFSET = 0.35, -2.1  # the logit at the stone's edge rises with the frame's best logit
 _LIKENESS = 20.0  # in logits, for a cosine of 1
 
 
@@ -81,7 +81,7 @@ class FinderHead(nn.Module):
             optimiser.zero_grad()
             logits = self._logits(standard, seen)
             total = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
-            total = total + _PENALTY * self.weights.square().sum()
+            total = total + _PENALTY / len(seen) ** 0.5 * self.weights.square().sum()
             torch.autograd.backward(total)
             return total
 
