@@ -3,12 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+import timm
 from PIL import Image
 
 import lithoscope
-from lithoscope_training.core.checkpoint import load_checkpoint, run_folder
+from lithoscope.bundle.folder import FINDER
+from lithoscope_training.core.checkpoint import BEST, load_checkpoint, run_folder
 from lithoscope_training.data.dataset import load_dataset
 from lithoscope_training.data.masks import stone_mask
+from lithoscope_training.export.bundle import export_bundle
 from lithoscope_training.run import train
 from support.toys import surface, toy_recipe
 
@@ -63,3 +66,26 @@ def test_tissue_never_votes(run):
     case = model.classify_case([*tissue, *stones], descriptors="none")
     assert case.prediction.label == "b"
     assert [frame.reason for frame in case.frames[:4]] == ["no_stone"] * 4
+
+
+def test_the_card_says_how_often_tissue_was_taken_for_stone(run):
+    manifest = run[2]
+    false = manifest.finder.false_stones
+    assert (false.of, manifest.finder.dice) == (25, None)
+    assert false.count <= 1
+    assert any(f"for stone in {false.count} of 25" in warning for warning in manifest.warnings)
+
+
+def test_the_checkpoint_alone_gives_the_finder_again(run, tmp_path, monkeypatch):
+    create, folder = timm.create_model, run[0]
+
+    def offline(name, pretrained=False, **options):
+        assert not pretrained
+        return create(name, **options)
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    checkpoint = load_checkpoint(run_folder(folder / "model") / BEST)
+    export_bundle(
+        checkpoint, checkpoint.state.load_data(folder / "data"), tmp_path / "again", source_views=False
+    )
+    assert (tmp_path / "again" / FINDER).read_bytes() == (folder / "model" / FINDER).read_bytes()

@@ -19,7 +19,7 @@ from lithoscope_training.core.stone_head import Standardise
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.segmentation.encoder import GRID, Features, as_cells, cells_in_view
 
-_PENALTY = 0.25  # of the squared weights; it falls with the root of the number of examples
+_PENALTY, _PRIOR = 0.007, 1.6  # of the squared weights: the second is divided by the number of examples
 _ITERATIONS = 25
 _USUAL_SHARE = 0.2  # of the view; the cells of a smaller stone weigh more
 _SMOOTHING = 1e-3  # of the targets, so that the fit has an optimum even if every cell is stone
@@ -81,7 +81,7 @@ class FinderHead(nn.Module):
             optimiser.zero_grad()
             logits = self._logits(standard, seen)
             total = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
-            total = total + _PENALTY / len(seen) ** 0.5 * self.weights.square().sum()
+            total = total + (_PENALTY + _PRIOR / len(seen)) * self.weights.square().sum()
             torch.autograd.backward(total)
             return total
 
@@ -93,10 +93,11 @@ class FinderHead(nn.Module):
         return own + _neighbour_mean(near, seen) + self._whole_frame * _frame_mean(whole, seen) + self.bias
 
     def logits(self, cells: Tensor) -> Tensor:
-        """N × GRID × GRID. A cell just outside the view has its neighbours' mean."""
+        """N × GRID × GRID. A cell outside the view has the mean of its neighbours in it, or else the frame's."""
         seen = _seen(cells)
         logits = self._logits(self.standardise(cells), seen)
-        return torch.where(seen, logits, _neighbour_mean(logits, seen))
+        mean = _frame_mean(logits, seen)
+        return torch.where(seen, logits, mean + _neighbour_mean(logits - mean, seen))
 
     def scores(self, cells: Tensor) -> Tensor:
         """N × GRID × GRID: positive on the stone, supposing that the frame shows one."""

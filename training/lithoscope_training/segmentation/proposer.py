@@ -11,7 +11,7 @@ from lithoscope_training.errors import TrainingError
 from lithoscope_training.segmentation.encoder import GRID, Features, as_cells, mask_in, square_of
 from lithoscope_training.segmentation.head import Example, FinderHead, cell_shares
 
-_THRESHOLD = 0.3  # for a frame's peak
+_THRESHOLD = -0.3  # for a frame's peak
 _THRESHOLD_IF_ALL_STONES = -1.5  # while every marked frame shows a stone, the others are expected to
 
 
