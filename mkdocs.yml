@@ -15,6 +15,7 @@ nav:
   - Install: install.md
   - For clinicians:
       - Read a result: viewer.md
+      - In the theatre: theatre.md
       - How it decides: method.md
       - How it explains: explanations.md
       - Sightings in a recording: sightings.md

@@ -307,10 +307,12 @@ def summary_of(result: Result | CaseResult) -> FrameSummary | CaseSummary:
     return result.summary
 
 
-def scale_top(prototypes: Sequence[Evidence]) -> float:
-    """The largest similarity in a result: all its pictures share one colour scale, from 0 to this."""
+def similarity_range(prototypes: Sequence[Evidence]) -> tuple[float, float]:
+    """The ends of the colour scale that all of a result's heatmaps share. It never starts below 0."""
     rows = (row for entry in prototypes for row in entry.heatmap.values)
-    return max(1e-6, *filter(None, chain.from_iterable(rows)), 0.0)
+    values = [value for value in chain.from_iterable(rows) if value is not None]
+    top = max(1e-6, max(values, default=0))
+    return max(0, min(min(values, default=0), top / 2)), top  # a narrower scale would magnify noise
 
 
 def marked(result: Result) -> list[Evidence]:

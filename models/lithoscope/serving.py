@@ -9,6 +9,7 @@ from typing import BinaryIO
 from lithoscope.bundle.session import Device
 from lithoscope.case.case import Case, CaseBuilder, Show, classify_case
 from lithoscope.case.live import LiveVideo
+from lithoscope.case.theatre import ProcedureCase, Record, Theatre
 from lithoscope.classifier import Classifier, load_engine
 from lithoscope.decide.verdict import model_info
 from lithoscope.drawing.canvas import to_png
@@ -69,6 +70,13 @@ class ServedModel(Classifier):
 
     def open_stream(self) -> LiveVideo:
         return LiveVideo(self._engine, self._limits)
+
+    def open_theatre(self) -> Theatre:
+        return Theatre(self._engine, self._limits)
+
+    def procedure_case(self, record: Record, pictures: Sequence[Source], *, described: bool) -> Case:
+        explain = partial(self._engine.explain, descriptors="top" if described else "none", overlays="none")
+        return ProcedureCase(self._engine, self._limits, explain).of(record, pictures)
 
     def check_device(self) -> str | None:
         """Why the device cannot run the model, or None if it can. It quotes no patient's image."""

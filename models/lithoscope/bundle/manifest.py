@@ -131,6 +131,9 @@ class Thresholds(ManifestPart):
     )
     max_class_distance: float | None = _optional("Of the whole stone's features, from its leading class.")
     max_texture_distance: float | None = _optional("Likewise, of its texture.")
+    light: tuple[tuple[float, float], tuple[float, float]] | None = _optional(
+        "The least and the most of ln(red / green) and ln(blue / green), in the tissue around a stone."
+    )
     min_similarity: float | None = _optional("Of the stone, to the leading class's best prototype.")
     plausible: float = Field(default=0.0, description="A class less probable than this is ruled out.")
     confident: float = Field(default=0.0, description="Least probability of an `ok` answer. At 1, none is.")

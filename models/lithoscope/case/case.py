@@ -172,7 +172,7 @@ class CaseBuilder:
             return self._read_array(name, sample.pixels)
         reader, position = FootageReader(self._engine, footage), len(self.files)
         file = reader.read(name, self._stretch or WHOLE)
-        pictured = _to_picture([*self.files, file])
+        pictured = to_picture([*self.files, file])
         self._pictures = {place: one for place, one in self._pictures.items() if place in pictured}
         wanted = reader.worth_showing() | {index for at, index in pictured if at == position}
         for index, analysis in reader.analyses(wanted):
@@ -309,7 +309,7 @@ def _clarity(observation: Observation, label: str) -> tuple[float, ...]:
     return round(observation.share(label), 1), observation.area, observation.sharpness
 
 
-def _to_picture(files: Sequence[ObservedFile]) -> set[Place]:
+def to_picture(files: Sequence[ObservedFile]) -> set[Place]:
     """The frames of the sightings that get pictures: the longest of each answer, then the second longest."""
     sightings: list[tuple[int, Sighting]] = [(at, one) for at, f in enumerate(files) for one in f.sightings]
     earlier, ranked = Counter[str](), list[tuple[int, int, list[Place]]]()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
+from lithoscope.decide.light import is_other_light
 from lithoscope.decide.mixed_stone import find_mixed_parts, type_shares
 from lithoscope.decide.ood import OodDetector
 from lithoscope.decide.screening import Resemblance, frame_faults, screen, unfamiliarity
@@ -32,8 +33,10 @@ class Assessment:
 def assess(frame: Measurements, manifest: Manifest, ood: OodDetector) -> Assessment:
     thresholds, outputs = manifest.calibration.thresholds, frame.outputs
     faults = screen(outputs, frame.focus, thresholds, ood)
-    used = [output for output, fault in zip(outputs, faults, strict=True) if not fault]
     score, mixture = unfamiliarity(outputs, faults, thresholds, ood), []
+    if is_other_light(frame.tissue_tint, thresholds.light):
+        faults = [ReasonCode.LIGHT if fault in (None, ReasonCode.UNFAMILIAR) else fault for fault in faults]
+    used = [output for output, fault in zip(outputs, faults, strict=True) if not fault]
     if not used:
         codes = frame_faults(outputs, [fault for fault in faults if fault], frame.focus, thresholds)
     else:
@@ -45,7 +48,10 @@ def assess(frame: Measurements, manifest: Manifest, ood: OodDetector) -> Assessm
             if not resemblance.suffices(thresholds):
                 faults = [fault or ReasonCode.UNFAMILIAR for fault in faults]
                 codes = frame_faults(used, [ReasonCode.UNFAMILIAR] * len(used), frame.focus, thresholds)
-    foreign = manifest.preprocessing.finds_stone and codes[:1] == [ReasonCode.UNFAMILIAR]
+    foreign = manifest.preprocessing.finds_stone and codes[:1] in (
+        [ReasonCode.UNFAMILIAR],
+        [ReasonCode.LIGHT],
+    )
     surface = [output for output in outputs if output.shows_stone] if foreign or not codes else []
     labels = [entry.label for entry in manifest.classes]
     observation = Observation(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lithoscope.bundle.manifest import Manifest, Thresholds
+from lithoscope.decide.light import fit_light
 from lithoscope.decide.ood import GaussianFit, OodDetector
 from lithoscope.observe.inference import Measurements, TileOutput, mean_logits
 from lithoscope.observe.quality import HEAVY_BLUR, Focus
@@ -163,6 +164,7 @@ def fit_limits(
         min_colour=min(_GREY, np.quantile(colour, rate) / 2),
         max_feature_distance=beyond([ood.features.distance(tile.features) for ood, tile in tiles]),
         max_tint_distance=max(margin(_LEAST_TINT_DISTANCE), tint),
+        light=fit_light((image.tissue_tint for image, *_ in images), rate),
     )
     if images[0][1].preprocessing.finds_stone:  # otherwise the background would count in it
         stone = beyond([mean_ood_distance(outputs, ood) for ood, outputs in frames])

@@ -138,7 +138,7 @@ class Explanation:
         # Threads gain only on long calls into libraries: many short ones make them fight for the interpreter.
         with ThreadPoolExecutor(1) as encoder:
             view, demo = self._layout.view, self._manifest.demo
-            pictures = overlay_pngs(self._frame, view, located, count, encoder, demo=demo)
+            pictures = overlay_pngs(self._frame, view, self._stone, located, count, encoder, demo=demo)
             described = {entry.id: entry for entry in self._describe(groups)}
         evidence = [described.get(entry.id, entry) for entry in located]
         for rank, picture in enumerate(pictures):

@@ -13,7 +13,14 @@ from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope.image.geometry import Box, Lattice, spread, whole
 from lithoscope.image.outline import Outline
-from lithoscope.observe.quality import Focus, Quality, measure_quality, measure_texture, measure_tint
+from lithoscope.observe.quality import (
+    Focus,
+    Quality,
+    measure_quality,
+    measure_texture,
+    measure_tint,
+    measure_tissue_tint,
+)
 from lithoscope.observe.same_view import signature
 from lithoscope.observe.tiling import LEAST_TILE_SHARE, Layout, Tile
 
@@ -57,12 +64,16 @@ class Measurements(NamedTuple):
     bounds: Box
     focus: Focus
     signature: FloatArray
+    tissue_tint: FloatArray | None = None
 
 
 def measure(layout: Layout, maps: Maps, network: Network, manifest: Manifest) -> Measurements:
     """`maps` are the network's, for the layout's tiles."""
     outputs, frame = read_maps(layout.tiles, maps, network, manifest), layout.frame
-    return Measurements(outputs, layout.lattice, whole(frame), layout.focus, signature(frame, layout.view))
+    tint = measure_tissue_tint(frame, layout.view, layout.stone) if layout.stone else None
+    return Measurements(
+        outputs, layout.lattice, whole(frame), layout.focus, signature(frame, layout.view), tint
+    )
 
 
 def mean_logits(outputs: list[TileOutput], manifest: Manifest) -> FloatArray:

@@ -11,11 +11,13 @@ import cv2
 import numpy as np
 
 from lithoscope.image.arrays import FloatArray, Mask, Pixels, mean_over
-from lithoscope.image.geometry import box_between
+from lithoscope.image.geometry import box_between, edges
+from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import BLACK, View, strongest_channel
 
 _CLIPPED = 245  # every channel above this: the sensor saturated, and the colour is gone
 _TILE_RIM = np.ones((9, 9), np.uint8)  # the view's own edge is sharp, however blurred the scene
+_TISSUE_SIDE, _LEAST_TISSUE = 64, 0.15  # the second is a share of the view
 SLIGHT_BLUR = 3.0  # a view below this is in focus
 HEAVY_BLUR = 3.5  # no fitted limit is lower
 
@@ -53,6 +55,17 @@ def measure_tint(tile: Pixels, subject: Mask) -> FloatArray:
     """ln(red / green) and ln(blue / green) of the subject's mean colour, which exposure leaves alone."""
     red, green, blue = np.array(cv2.mean(tile, subject.astype(np.uint8))[:3]) + 4
     return np.log([red / green, blue / green])
+
+
+def measure_tissue_tint(frame: Pixels, view: View, stone: Outline) -> FloatArray | None:
+    """The same of what lies around the stone, or None if too little of that is well lit."""
+    left, top, right, bottom = edges(view.bounds)
+    small = cv2.resize(frame[top:bottom, left:right], (_TISSUE_SIDE,) * 2)
+    in_view, on_stone = (part.mask(view.bounds, _TISSUE_SIDE) for part in (Outline((view.outline,)), stone))
+    tissue = cv2.erode((in_view & ~on_stone).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    brightness = strongest_channel(small)
+    tissue &= (brightness > 2 * BLACK) & (brightness < _CLIPPED)
+    return measure_tint(small, tissue) if tissue.sum() >= _LEAST_TISSUE * in_view.sum() > 0 else None
 
 
 def measure_texture(tile: Pixels, subject: Mask) -> FloatArray:

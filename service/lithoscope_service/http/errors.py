@@ -34,8 +34,9 @@ _UPLOADS = ("POST *",)
 _STILL = ("POST /classify",)
 _CASE = ("POST /classify/case",)
 _CLASSIFY = (*_STILL, *_CASE)
-_IDENTIFIED = (*_CLASSIFY, "POST /identifiers")
-_SEVERAL = (*_CASE, "POST /identifiers")
+_PROCEDURE = ("POST /theatre/report",)
+_IDENTIFIED = (*_CLASSIFY, *_PROCEDURE, "POST /identifiers")
+_SEVERAL = (*_CASE, *_PROCEDURE, "POST /identifiers")
 _FRAMES = ("POST /frames",)
 _PICTURES = ("GET /prototypes/*.png",)
 _PHANTOMS = ("GET /phantoms/*",)
@@ -56,7 +57,9 @@ ERROR_CODES = {
     "no_such_prototype": ErrorCode(404, _PICTURES, "The class has no prototype of that number."),
     "no_such_picture": ErrorCode(404, _PICTURES, "The model neither holds nor draws this picture."),
     "no_such_phantom": ErrorCode(404, _PHANTOMS, "There is no phantom of that name."),
-    "other_model": ErrorCode(404, (*_CLASSIFY, *_PICTURES), "`model` is not the one being served."),
+    "other_model": ErrorCode(
+        404, (*_CLASSIFY, *_PROCEDURE, *_PICTURES), "`model` is not the one being served."
+    ),
     "method_not_allowed": ErrorCode(405, (), "The path takes other methods, which the header `Allow` lists."),
     "too_slow": ErrorCode(408, _UPLOADS, "A megabyte of the upload did not arrive in time."),
     "too_large": ErrorCode(413, _UPLOADS, "The request or a file is over a limit on its size or length."),
@@ -74,9 +77,11 @@ ERROR_CODES = {
     "conflicting_identifier": ErrorCode(422, _IDENTIFIED, "An identifier contradicts a DICOM file's own."),
     "damaged": ErrorCode(422, _UPLOADS, "The file is truncated or damaged."),
     "no_pixels": ErrorCode(422, _UPLOADS, "The DICOM file holds no image."),
-    "multi_frame": ErrorCode(422, _STILL, "The file has several frames. Give `frame`, or send it as a case."),
+    "multi_frame": ErrorCode(
+        422, (*_STILL, *_PROCEDURE), "The file has several frames. Give `frame`, or send it as a case."
+    ),
     "no_such_frame": ErrorCode(422, _UPLOADS, "There is no frame of that number."),
-    "video": ErrorCode(422, _STILL, "The file is a video. Send it as a case."),
+    "video": ErrorCode(422, (*_STILL, *_PROCEDURE), "The file is a video. Send it as a case."),
     "several_files": ErrorCode(422, (*_STILL, *_FRAMES), "The route takes one file, and got more."),
     "several_patients": ErrorCode(422, _SEVERAL, "The DICOM files are of more than one patient."),
     "not_dicom": ErrorCode(422, _CLASSIFY, "A DICOM result of a file that is not DICOM needs `patient_id`."),
@@ -93,7 +98,7 @@ ERROR_CODES = {
     ),
     "device_failed": ErrorCode(503, (*_JOBS, "GET /readyz"), "The device cannot run the model."),
     "no_space": ErrorCode(503, (*_SEVERAL, *_FRAMES), "A video's temporary file cannot be written."),
-    "bad_message": ErrorCode(None, (), "A text message to `/stream` is not understood."),
+    "bad_message": ErrorCode(None, (), "A text message to a WebSocket is not understood."),
 }
 
 

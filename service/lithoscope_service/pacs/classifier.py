@@ -103,7 +103,8 @@ class StudyClassifier:
             record = Record(
                 subject=f"{outcome.study}/{outcome.side}", model=model.id, state=outcome.report.uid
             )
-            self.log.append(record, outcome.line(stored) | {"model": model.model_dump()})
+            rate = self.model.manifest.calibration.error_rate if model == self.model.info else None
+            self.log.append(record, outcome.line(stored) | {"model": model.model_dump(), "error_rate": rate})
 
     def record_unread(self, study: str, side: str, header: Dataset, cause: str) -> None:
         """A side that cannot be read counts among a study's procedures, but it displaces no answer."""

@@ -26,7 +26,7 @@ from lithoscope_service.telemetry import stage
 router = APIRouter()
 
 _BINARY = {"type": "string", "format": "binary"}
-_FILES = {"type": "array", "items": _BINARY}
+FILES = {"type": "array", "items": _BINARY}
 _MOST_FRAMES, _LONGEST_REPLY = 200, 100 * MEGABYTE  # of `/frames`
 _MEDIA_TYPES: dict[Format, str] = {
     "json": "application/json",
@@ -58,7 +58,7 @@ Chosen = Annotated[
 ]
 
 
-def _body(file: dict[str, Any], *, identified: bool = True, optional: bool = False) -> dict[str, Any]:
+def request_body(file: dict[str, Any], *, identified: bool = True, optional: bool = False) -> dict[str, Any]:
     """For `openapi.json`, what `receive` takes with the same options."""
     fields = {
         name: {"type": "string", "maxLength": LONGEST, "description": field.description}
@@ -82,7 +82,7 @@ def _classifying(result: type[Any], file: dict[str, Any]) -> dict[str, Any]:
         "dependencies": [Depends(require_model)],
         "response_model": result,
         "responses": {200: {"content": reports}},
-        "openapi_extra": _body(file),
+        "openapi_extra": request_body(file),
         "tags": ["Classify"],
     }
 
@@ -135,7 +135,7 @@ async def classify(
     return Response(body, headers=_HEADERS, media_type=_MEDIA_TYPES[chosen])
 
 
-@router.post("/classify/case", **_classifying(CaseResult, _FILES))
+@router.post("/classify/case", **_classifying(CaseResult, FILES))
 async def classify_case(
     request: Request,
     service: ServiceDep,
@@ -203,7 +203,7 @@ class Printed(BaseModel):
     line: str | None = Field(description="The first line of the operation note; null if none is known.")
 
 
-@router.post("/identifiers", tags=["Classify"], openapi_extra=_body(_FILES, optional=True))
+@router.post("/identifiers", tags=["Classify"], openapi_extra=request_body(FILES, optional=True))
 async def identifiers(request: Request, response: Response, service: ServiceDep) -> Printed:
     """Check identifiers against DICOM files as `/classify` does, and tell what a report would print.
 
@@ -220,7 +220,7 @@ async def identifiers(request: Request, response: Response, service: ServiceDep)
     response_class=Response,
     response_description="A PNG part for each frame.",
     responses={200: {"content": {"multipart/form-data": {}}}},
-    openapi_extra=_body(_BINARY, identified=False),
+    openapi_extra=request_body(_BINARY, identified=False),
     tags=["Pictures"],
 )
 async def frames(

@@ -253,4 +253,5 @@ def _line(model: ServedModel, procedure: Procedure) -> dict[str, Any]:
     except Exception as error:
         code = error.code if isinstance(error, InputError) else _INTERNAL
         return {"code": code, "detail": describe(error), **origin, "model": model.info.model_dump()}
-    return origin | case.result.model_dump(mode="json")
+    promised = {"error_rate": model.manifest.calibration.error_rate}
+    return origin | promised | case.result.model_dump(mode="json")

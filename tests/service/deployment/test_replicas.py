@@ -16,6 +16,7 @@ from websockets.sync.client import connect
 from support.needs import ROOT, program
 from support.pictures import encode, swatches
 from support.server import KEY, TINY, free_port, logged, metric, outcome, posting, serving, wait_until
+from support.theatre import Page
 
 BARE = "/classify?descriptors=none&overlays=none"
 SMALL = encode(swatches())
@@ -85,6 +86,10 @@ def test_streams_chunked_bodies_and_cases_pass_through(proxy):
         stream.send(json.dumps({"key": KEY}))
         stream.send(SMALL)
         assert json.loads(stream.recv(60))["sequence"] == 0
+    with connect(f"wss://127.0.0.1:{proxy.base_url.port}/theatre", ssl=proxy.trust, proxy=None) as stream:
+        stream.send(json.dumps({"key": KEY}))
+        (page := Page()).show(stream, SMALL)
+    assert proxy.post("/theatre/report", files=[("file", file) for file in page.files()]).is_success
     assert proxy.post(BARE, content=iter([SMALL, bytes(1_000_000)])).is_success
     assert proxy.post("/classify/case", files=[("file", SMALL)] * 2).is_success
     assert proxy.post(BARE, content=SMALL[:80]).json()["code"] == "damaged"

@@ -22,6 +22,7 @@ from support.dicoms import dataset, to_bytes
 from support.pictures import encode, swatches, write_video
 from support.server import KEY, TINY_FLOW, posting, streaming
 from support.studies import new_study
+from support.theatre import Page, connected
 
 CHECKS = [
     checks.status_code_conformance,
@@ -78,6 +79,10 @@ def test_every_success_that_the_schema_promises_is_given_as_promised(client, gat
         for format in next(one["schema"]["enum"] for one in parameters if one["name"] == "format"):
             flow.post(route, to_bytes(dataset(swatches())), format=format)
     flow.post("/frames", SMALL)
+    with connected(flow.client) as socket:
+        (page := Page()).show(socket, SMALL)
+    for format in ("json", "pdf"):
+        flow.post("/theatre/report", *page.files(), format=format)
     assert flow.post("/identifiers", to_bytes(dataset(swatches()))).json()["facts"]
 
     served = [(demo, {"name": "UA"}), (flow, {"name": "red"})]

@@ -21,7 +21,7 @@ from lithoscope.observe import inference
 from lithoscope.observe.inference import Measurements
 from lithoscope.observe.observation import Observation
 from lithoscope.observe.text import erase_text, find_text
-from lithoscope.observe.tiling import lay_tiles
+from lithoscope.observe.tiling import FindStone, lay_tiles
 from lithoscope.result import Answer
 from lithoscope.stones import component_of
 from lithoscope_training.calibration.bounds import share_interval
@@ -36,6 +36,7 @@ class HeldOutModel(NamedTuple):
     digests: set[str]
     manifest: Manifest
     ood: OodDetector
+    find_stone: FindStone | None
     similarity: Callable[[FloatArray], FloatArray] | None = None  # a refitted head's, from the features
 
     def assess(self, frame: Measurements, calibration: Calibration) -> Assessment:
@@ -70,8 +71,9 @@ class Observed(NamedTuple):
 def measure_picture(path: Path, models: Sequence[HeldOutModel], network: Network) -> list[Measurements]:
     """Calibration's one way into the network. The models share a backbone, so the picture passes it once."""
     frame = read_frame(path, Limits())
-    layout = lay_tiles(erase_text(frame, find_text(frame)), models[0].manifest.preprocessing)
-    maps, found = network.run([tile.pixels for tile in layout.tiles]), []
+    clean, preprocessing = erase_text(frame, find_text(frame)), models[0].manifest.preprocessing
+    layout = lay_tiles(clean, preprocessing, find_stone=models[0].find_stone)
+    maps, found = network.run([tile.seen for tile in layout.tiles]), []
     for model in models:
         own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps
         found.append(inference.measure(layout, own, network, model.manifest))

@@ -12,7 +12,7 @@ from lithoscope_training.cohort.problems import Problem
 from lithoscope_training.cohort.records import Changes, Procedure, Records, fields_of
 from lithoscope_training.cohort.store import Cohort
 from lithoscope_training.data.samples import TEST, TRAIN, VAL
-from lithoscope_training.laboratory import Laboratory, LabStone, procedure_label
+from lithoscope_training.laboratory import Laboratory, LabStone, composition_text, procedure_label
 
 _ONE_IN = 5  # of a type's patients goes to `test`, and one to `val`
 _CROSSES = "That would move frames into or out of the test split, so they are left out."
@@ -49,18 +49,8 @@ def place(records: Records, key: Key, stones: list[LabStone], split: str | None 
         own = split or next_split(records, label)
         patients[patient] = {"split": own}
     held = crosses_test(own, split or own)
-    new = Procedure(patient, split or own if held else own, "" if held else label, _composition(stones))
+    new = Procedure(patient, split or own if held else own, "" if held else label, composition_text(stones))
     return {"patients": patients, "procedures": {} if new == old else {procedure: fields_of(new)}}
-
-
-def _composition(stones: list[LabStone]) -> str:
-    """As `COM 70%+CA 30%`, with ` / ` between stones."""
-    return " / ".join(
-        "+".join(
-            f"{label} {100 * share:g}%" if share else label for label, share in stone.composition.items()
-        )
-        for stone in stones
-    )
 
 
 def take_results(

@@ -162,7 +162,12 @@ def _score_drop(engine: Engine, analysis: FrameAnalysis, p: int, box: Box) -> fl
     left, top, right, bottom = edges(box)
     frame[top:bottom, left:right] = np.rint(255 * np.array(preprocessing.mean))
     touched = [
-        (replace(tile, pixels=replace(analysis.layout, frame=frame).cut(tile.box, preprocessing.input_size)), output)
+        (
+            replace(
+                tile, pixels=replace(analysis.layout, frame=frame).cut(tile.box, preprocessing.input_size)
+            ),
+            output,
+        )
         for tile, output in analysis.used
         if intersect(tile.box, box)
     ]

@@ -9,6 +9,7 @@ from statistics import fmean
 from lithoscope import __version__
 from lithoscope.bundle.editing import with_edits_of
 from lithoscope.bundle.folder import (
+    FINDER,
     GRAPH,
     OOD_DETECTOR,
     Bundle,
@@ -20,6 +21,7 @@ from lithoscope.bundle.manifest import Calibration, Manifest, Neighbour
 from lithoscope.bundle.session import Device, Network
 from lithoscope.explain.descriptors import named
 from lithoscope.io.terminal import console, track, warn
+from lithoscope.observe.stone import StoneFinder
 from lithoscope_training.calibration.held_out import (
     HeldOut,
     HeldOutModel,
@@ -37,6 +39,7 @@ from lithoscope_training.data.samples import TEST, TRAIN, VAL, Sample, mark
 from lithoscope_training.data.seen import seen_groups
 from lithoscope_training.errors import TrainingError
 from lithoscope_training.export.card import card_warnings, count_contributors
+from lithoscope_training.export.finder import export_finder
 from lithoscope_training.export.references import crop_neighbour
 from lithoscope_training.export.statistics import (
     TrainingStatistics,
@@ -70,9 +73,10 @@ def export_bundle(
     console.print("Exporting.")
     given, dataset = dataset, state.as_trained(dataset)
     model = family_of(recipe).export(checkpoint, dataset, source_views=source_views)
-    files, manifest = model.files, _initial_manifest(state, dataset, model, given)
+    finder, device = export_finder(checkpoint), "cpu" if device == "cpu" else "auto"
+    files, manifest = model.files | finder.files, _initial_manifest(state, dataset, model, given)
 
-    network = Network(files[GRAPH], "cpu" if device == "cpu" else "auto")
+    network = Network(files[GRAPH], device)
     samples = interleave_classes(dataset.split(TRAIN))
     if recipe.export.perturbations == "balanced":
         tiles = [
@@ -96,10 +100,13 @@ def export_bundle(
             entry.model_copy(update={"descriptors": named(overall[p]), "neighbours": neighbours})
         )
 
-    warnings = [*dataset.warnings, *model.warnings]
+    warnings = [*dataset.warnings, *model.warnings, *finder.warnings]
     manifest = manifest.model_copy(update={"prototypes": prototypes, "warnings": warnings})
-    models = [HeldOutModel({s.digest for s in dataset.split(name)}, manifest, ood) for name in (TEST, VAL)]
-    models += [_refitted_model(refit, manifest, statistics) for refit in model.refits]
+    served = HeldOutModel(
+        set(), manifest, ood, StoneFinder(files[FINDER], device).find if finder.files else None
+    )
+    models = [served._replace(digests={s.digest for s in dataset.split(name)}) for name in (TEST, VAL)]
+    models += [_refitted_model(refit, served, statistics) for refit in model.refits]
     return _write(Bundle(_calibrated(manifest, state, dataset, models, network), files), out, origin)
 
 
@@ -190,19 +197,19 @@ def _share_ok(images: list[HeldOut], calibration: Calibration) -> float:
 
 
 def _refitted_model(
-    exported: ExportedRefit, manifest: Manifest, statistics: TrainingStatistics
+    exported: ExportedRefit, served: HeldOutModel, statistics: TrainingStatistics
 ) -> HeldOutModel:
-    left_out, digests = exported.refit.left_out, set(exported.refit.held_out)
+    manifest, left_out, digests = served.manifest, exported.refit.left_out, set(exported.refit.held_out)
     classes = [entry for entry in manifest.classes if entry.label != left_out]
     prototypes = [entry for entry in manifest.prototypes if entry.label != left_out]
     own = {"classes": classes, "prototypes": prototypes, "head": exported.head.model_dump()}
     ood = statistics.fit_ood([entry.label for entry in classes], without=digests)
-    return HeldOutModel(digests, manifest.model_copy(update=own), ood, exported.similarity)
+    return HeldOutModel(digests, manifest.model_copy(update=own), ood, served.find_stone, exported.similarity)
 
 
 def _check_finished(state: RunState) -> None:
     advice = "Finish the run with `train --resume`, and export its best.safetensors."
-    if state.preprocessing.finds_stone and not state.stone_fitted:
+    if state.lacks_finder:
         raise TrainingError(f"This checkpoint has not learnt where the stone is. {advice}")
     if state.recipe.cross_fits and not state.refits:
         raise TrainingError(f"This checkpoint is not cross-fitted yet. {advice}")
@@ -225,6 +232,7 @@ def _initial_manifest(state: RunState, dataset: Dataset, model: ExportedModel, g
         contributors=count_contributors(given, independent=state.recipe.data.independent),
         seen={name: sorted(mark(s.digest) for s in seen if s.split == name) for name in (TRAIN, VAL)},
         seen_groups=seen_groups(dataset),
+        finder=state.finder,
         created=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         software=__version__,
         data_state=given.fingerprint(),

@@ -8,7 +8,6 @@ import torch
 from onnx import helper, numpy_helper
 
 from lithoscope.bundle.folder import FINDER
-from lithoscope.bundle.manifest import FinderResults
 from lithoscope.bundle.session import INPUT, Graph
 from lithoscope.observe.stone import PRESENCE, SCORES
 from lithoscope_training.core.checkpoint import Checkpoint
@@ -22,14 +21,13 @@ _TOLERANCE = 0.25  # in logits
 
 class ExportedFinder(NamedTuple):
     files: dict[str, bytes]
-    results: FinderResults | None
     warnings: list[str]  # for the model card
 
 
 def export_finder(checkpoint: Checkpoint) -> ExportedFinder:
     """Empty if the model finds no stone, or its main graph does."""
     if not (results := checkpoint.state.finder):
-        return ExportedFinder({}, None, [])
+        return ExportedFinder({}, [])
     false = results.false_stones
     warning = (
         f"The stone finder took tissue for stone in {false.count} of {false.of} held-out frames without a "
@@ -38,7 +36,7 @@ def export_finder(checkpoint: Checkpoint) -> ExportedFinder:
         else "No frame without a stone was given, so it is not known how often tissue is taken for stone."
     )
     graph = checkpoint.tensors["network.finder"].numpy().tobytes()
-    return ExportedFinder({FINDER: graph}, results, [warning])
+    return ExportedFinder({FINDER: graph}, [warning])
 
 
 @torch.no_grad()
