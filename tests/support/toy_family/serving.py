@@ -19,7 +19,7 @@ class Toy(Family):
         self.bias, self.weights = np.zeros(len(manifest.classes)), np.full(len(manifest.classes), gain)
 
     def match(self, tile, similarity, cells, network):
-        return BestCells(similarity, cells, 1)
+        return BestCells(similarity, cells, 1, np.zeros(len(similarity), bool))
 
     def logits(self, scores):
         return self.weights * scores

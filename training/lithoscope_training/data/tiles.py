@@ -112,7 +112,7 @@ def cut_tiles(dataset: Dataset, preprocessing: Preprocessing, recipe: DataRecipe
 
 
 def _fit_for_reference(patches: list[Patch], labels: FloatArray) -> tuple[Mask, Mask]:
-    """Cells and whole tiles: in the sharper half of their class, and among those with least that is foreign."""
+    """Cells, and whole tiles: in the sharper half of their class, and among those with least debris."""
     clean, foreign = (
         np.stack([patch.clean for patch in patches]),
         np.stack([patch.foreign for patch in patches]),

@@ -55,9 +55,12 @@ def score_cached(
 
 @torch.no_grad()
 def project(
-    head: PrototypeHead, source: FeatureSource, tiles: TileSet, recipe: NetworkRecipe
+    head: PrototypeHead, source: FeatureSource, tiles: TileSet, recipe: NetworkRecipe, *, exact: bool = True
 ) -> list[Origin]:
-    """With distinct sources, two prototypes share an image or a specimen only if their class has no other."""
+    """With distinct sources, two prototypes share an image or a specimen only if their class has no other.
+
+    A head that will not be served need not be `exact`, and takes its cells from the cache.
+    """
     penalty = _reference_penalty(head, source, tiles) if recipe.clean_references else None
     _, distances, cells = score_cached(head, source, tiles.train, penalty=penalty)
     owners, kinds = head.owners.cpu().numpy(), (2 * head.owners + head.whole).cpu().numpy()
@@ -69,7 +72,7 @@ def project(
         _choose(distances, kinds, images, specimens) if recipe.distinct_sources else distances.argmin(axis=0)
     )
     chosen_cells = cells[chosen, np.arange(len(owners))]
-    z = head.embed(source.exact(tiles.train[chosen]))
+    z = head.embed(source.exact(tiles.train[chosen]) if exact else source.cached(tiles.train[chosen])[0])
     head.prototypes.copy_(head.at_own_scale(z[torch.arange(len(owners)), torch.from_numpy(chosen_cells)]))
     origins = [
         Origin(digest=images[tile], patch=tiles.sources[tiles.train[tile]][1], cell=cell, number=0)

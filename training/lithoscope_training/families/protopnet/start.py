@@ -101,7 +101,7 @@ def _embedding(cells: Tensor, regression: Tensor, recipe: NetworkRecipe) -> dict
 
 def _principal_axes(points: Tensor, count: int) -> Tensor:
     """C × count, the widest first, and zeros where there are too few."""
-    axes = torch.linalg.eigh((points.T @ points).double())[1].flip(1)[:, :count].to(points)
+    axes = torch.linalg.eigh(points.T @ points)[1].flip(1)[:, :count]
     return nn.functional.pad(axes, (0, count - axes.shape[1]))
 
 

@@ -60,6 +60,8 @@ def plan_steps(recipe: ProtoPNetRecipe) -> list[Step]:
 
 
 class ProtoPNetTrainer(Trainer[ProtoPNet]):
+    _SERVED = True
+
     def __init__(self, network: ProtoPNet, job: TrainingJob, source: FeatureSource) -> None:
         recipe = self._recipe = job.state.recipe_as(ProtoPNetRecipe)
         head, schedule, tiles = network.head, recipe.schedule, job.tiles
@@ -154,7 +156,7 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
         total = torch.stack([p.sum() for p in self._network.parameters()]).sum()
         require_finite({"the last update": total}, self._network, step)
         head = self._network.head
-        origins = project(head, self._source, self._tiles, self._recipe.network)
+        origins = project(head, self._source, self._tiles, self._recipe.network, exact=self._SERVED)
         if self._recipe.network.drop_redundant:
             before = head.prototypes, head.last.weight
             origins = drop_redundant(head, origins, self._source, self._tiles, self._counts)
@@ -219,6 +221,8 @@ class RefitTrainer(ProtoPNetTrainer):
     It takes as many steps as the run on all the tiles did, so that its logits grow as large, and keeps as
     many prototypes of each class and scale: `counts`.
     """
+
+    _SERVED = False
 
     def __init__(
         self,
