@@ -89,4 +89,5 @@ class Square:
         slope = np.linalg.solve(variance, covariance[..., None])[..., 0]
         offset = value - (slope * colour).sum(axis=2)
         slope, offset = (cv2.resize(smooth(part), (_GUIDE, _GUIDE)) for part in (slope, offset))
-        return cv2.resize(np.einsum("yxc,yxc->yx", slope, colours) + offset, (SIDE, SIDE))
+        fitted: FloatArray = np.einsum("yxc,yxc->yx", slope, colours) + offset
+        return cv2.resize(fitted, (SIDE, SIDE))

@@ -117,7 +117,7 @@ def _obey(scores: FloatArray, points: FloatArray, on: Mask, square: Square) -> F
     Holes, such as glare makes, are filled. The scores keep their sizes, so that the enlarged edge is smooth.
     """
     columns, rows = (points * SIDE).astype(int).T
-    y, x = np.indices(scores.shape, sparse=True)
+    y, x = np.ogrid[:SIDE, :SIDE]
     for row, column, sign in zip(rows, columns, np.where(on, 1, -1), strict=True):
         bump = np.exp(-((y - row) ** 2 + (x - column) ** 2) / (_CLICK_RADIUS * SIDE) ** 2)
         scores = scores + sign * max(0, _MARGIN / 2 - sign * scores[row, column]) * bump

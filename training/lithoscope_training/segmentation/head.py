@@ -85,7 +85,7 @@ class FinderHead(nn.Module):
             torch.autograd.backward(total)
             return total
 
-        optimiser.step(loss)  # type: ignore[no-untyped-call]
+        optimiser.step(loss)
 
     def _logits(self, standard: Tensor, seen: Tensor) -> Tensor:
         """Averaging is linear, so it can wait until each cell is one number."""
