@@ -93,7 +93,7 @@ class FinderHead(nn.Module):
         return own + _neighbour_mean(near, seen) + self._whole_frame * _frame_mean(whole, seen) + self.bias
 
     def logits(self, cells: Tensor) -> Tensor:
-        """N × GRID × GRID. A cell outside the view has the mean of its neighbours in it, or else the frame's."""
+        """N × GRID × GRID. A cell outside the view has its neighbours' mean, or else the frame's."""
         seen = _seen(cells)
         logits = self._logits(self.standardise(cells), seen)
         mean = _frame_mean(logits, seen)
