@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
+from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from lithoscope.bundle.session import INPUT, WHOLE, Network
@@ -15,6 +17,7 @@ from lithoscope_training.errors import TrainingError
 
 OPSET = 18
 CHECKED_TILES = 6  # are enough for `check_agreement`
+_LARGE = 4000  # values in a tensor that is worth halving
 _TOLERANCE = 5e-3  # of an output's largest value
 
 
@@ -45,6 +48,17 @@ def to_onnx(network: nn.Module, examples: dict[str, Tensor], outputs: Sequence[s
     for part in (model, graph, *graph.node, *values):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
+    return bytes(model.SerializeToString())
+
+
+def halved(graph: bytes) -> bytes:
+    """With its weights stored as float16. The runtime widens them once, as it loads the graph."""
+    model = onnx.load_from_string(graph)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) > _LARGE:
+            name, half = tensor.name, f"{tensor.name}.half"
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), half))
+            model.graph.node.insert(0, helper.make_node("Cast", [half], [name], to=onnx.TensorProto.FLOAT))
     return bytes(model.SerializeToString())
 
 

@@ -9,7 +9,7 @@ from lithoscope.bundle.session import WHOLE, Network
 from lithoscope.drawing.canvas import mark_demo, to_png
 from lithoscope.explain.boxes import cell_box, evidence_box
 from lithoscope.image.arrays import FloatArray, Pixels
-from lithoscope.image.geometry import Box, clip, context_box, rescale, whole
+from lithoscope.image.geometry import Box, clip, context_box, coverage, rescale, whole
 from lithoscope.observe.inference import TileOutput
 from lithoscope_training.core.checkpoint import Origin, RunState
 from lithoscope_training.data.dataset import Dataset
@@ -112,7 +112,7 @@ def _boxes(
     if state.recipe.export.perturbations == "contrastive":
         box = cell_box(cell, len(patch.cells), patch.box, whole(image.frame))
         return box, box
-    similarity = network.run([patch.pixels]).similarity[0, prototype]
+    similarity = coverage(network.run([patch.pixels]).similarity[0, prototype], len(patch.cells))
     box = clip(evidence_box(similarity, patch.cells, cell, patch.box), whole(image.frame))
     return box, context_box(box, patch.box.width, clip(patch.box, image.view.bounds))
 

@@ -20,7 +20,7 @@ from lithoscope_training.core.folds import Refit
 from lithoscope_training.core.stone_head import StoneHead
 from lithoscope_training.data.dataset import Dataset
 from lithoscope_training.errors import TrainingError
-from lithoscope_training.export.graph import CHECKED_TILES, check_agreement, tiles_to_onnx
+from lithoscope_training.export.graph import CHECKED_TILES, check_agreement, halved, tiles_to_onnx
 from lithoscope_training.export.references import crop_prototypes
 from lithoscope_training.families.protopnet.network import ProtoPNet, PrototypeHead
 from lithoscope_training.families.protopnet.recipe import ProtoPNetRecipe
@@ -77,7 +77,8 @@ class ProtoPNetFamily(Family[ProtoPNet]):
         network = self.load(checkpoint)
         size, isolated = state.preprocessing.input_size, recipe.network.isolated_cells
         served, side = (_CellNetwork(network), size // network.grid) if isolated else (network, size)
-        files = {GRAPH: tiles_to_onnx(served, side)}
+        graph = tiles_to_onnx(served, side)
+        files = {GRAPH: halved(graph) if recipe.two_scales else graph}
         exported = Network(files[GRAPH], "cpu")
         crops = crop_prototypes(state, dataset, exported)
         check_agreement(network, exported, [crop.tile for crop in crops[:CHECKED_TILES]])
