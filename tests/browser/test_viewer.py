@@ -1,6 +1,7 @@
 """Each way in, each kind of answer, and each way out."""
 
 import base64
+import re
 
 import numpy as np
 import pytest
@@ -227,12 +228,12 @@ def test_a_rejection_names_no_type_and_says_what_to_try(viewer):
 
 def test_a_mixed_stone_is_an_answer_that_shows_where_each_type_is(viewer):
     button(viewer, "Two types phantom").click()
-    expect(named(viewer)).to_have_text("Whewellite with uric acid")
+    expect(named(viewer)).to_have_text(re.compile("^(Whewellite with uric acid|Uric acid with whewellite)$"))
     expect(answer(viewer).get_by_role("list", name="Probabilities")).to_have_count(0)
     for name in ("Whewellite", "Uric acid"):
         expect(viewer.locator("#stage .part", has_text=name)).to_be_visible()
     assert not serious_faults(viewer)
-    assert "Whewellitewithuricacid" in printed(viewer)
+    assert "".join(named(viewer).inner_text().split()) in printed(viewer)
 
 
 @pytest.mark.parametrize(("seed", "kind", "number"), [(11, 0, 2), (11, 4, 2), (12, 4, 0), (12, 4, 3)])

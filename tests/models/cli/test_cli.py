@@ -51,7 +51,7 @@ def test_a_folder_gives_a_summary_and_one_broken_file_loses_nothing(frame, tmp_p
         (["classify", "."], 1, "holds no image"),
         (["classify", "a.png", "--model", "."], 1, "not a model bundle"),
         (["serve", "--port", "99999"], 1, "LITHOSCOPE_PORT"),
-        (["train", ".", "--out", "m", "--recipe", "quick"], 1, "neither fast, paper, nor a file"),
+        (["train", ".", "--out", "m", "--recipe", "quick"], 1, "neither standard, fast, paper, nor a file"),
     ],
 )
 def test_a_mistake_gets_its_cause_and_no_traceback(tmp_path, arguments, status, cause):

@@ -28,8 +28,8 @@ export function method(card) {
         ? `Its ${judged} were divided into ${folds} parts. Each part was judged by a copy of the model that had learnt only from the other parts.`
         : `It was tried on ${judged} that were kept out of its training.`,
       outcome(),
+      card.calibration.thresholds.by_type && "Each type must pass by itself. One that does not can lead, but is never named.",
       !givesNoOk(card) && cases(),
-      card.calibration.thresholds.by_type && "That is shown for each type by itself. A type for which it is not can lead, but is never named.",
     ),
     thresholdTable(card),
   );
@@ -83,7 +83,7 @@ function bandTable(title, bands, card) {
     ];
   };
   const rows = bands.filter((band) => band.record.of).sort((a, b) => b.ok - a.ok || kindOf(a).localeCompare(kindOf(b)) || b.least - a.least);
-  const headings = [title, "Right so far", knowsSecond && "Had a second component", `Of the next ${NEXT_ANSWERS}`];
+  const headings = [title, "Right so far", knowsSecond && "Were mixed", `Of the next ${NEXT_ANSWERS}`];
   return table(`Track record: ${title}`, headings.filter(Boolean), rows.map(row));
 }
 
