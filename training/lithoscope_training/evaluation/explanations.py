@@ -26,7 +26,7 @@ from lithoscope_training.core.metrics import PURITY_IMAGES, purity
 from lithoscope_training.data.masks import read_mask
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.evaluation.inputs import LIMITS
-from lithoscope_training.evaluation.intervals import Bootstrap, Estimate, averages, estimate
+from lithoscope_training.evaluation.intervals import Bootstrap, area_under_curve, averages, estimate
 from lithoscope_training.evaluation.latent import frechet, latent_space, nearest_cell
 from lithoscope_training.evaluation.stills import Record
 
@@ -84,13 +84,14 @@ def _inspect(engine: Engine, model: Classifier, still: Sample, *, slow: bool) ->
     result = engine.explain(analysis, descriptors="top" if slow else "none", overlays="none")
     if not result.prototypes:
         return {}
-    leading, rng = result.prototypes[0], np.random.default_rng(int(still.digest, 16))
+    region = min(result.prototypes, key=lambda entry: entry.whole)  # the leading one
+    rng = np.random.default_rng(int(still.digest, 16))
     tiles, outputs = zip(*analysis.used, strict=True)
     bits = engine.network.output(BITS, [tile.pixels for tile in tiles])
     maps = np.hstack([output.similarity[:, output.cells] for output in outputs])
     found = {
         "bits": None if bits is None else float(bits.mean()),
-        "placement": _placement(analysis, leading.box, read_mask(still.mask)) if still.mask else None,
+        "placement": _placement(analysis, region.box, read_mask(still.mask)) if still.mask else None,
         "maps": rng.permutation(maps, axis=1)[:, :_CELLS].copy(),
         "cell": nearest_cell(engine, analysis),
         "features": max(outputs, key=lambda output: output.cells.sum()).features,
@@ -99,8 +100,8 @@ def _inspect(engine: Engine, model: Classifier, still: Sample, *, slow: bool) ->
         leader = result.classes[0]
         own = [entry for entry in result.prototypes if entry.label == leader.label]
         found |= {
-            "masking": masking(engine, analysis, leading, rng),
-            "relevance": _relevance(engine, analysis, leading, rng),
+            "masking": masking(engine, analysis, region, rng),
+            "relevance": _relevance(engine, analysis, region, rng),
             "stability": _stability(model, pixels, result),
             "agreement": (leader.label == still.label, own[0].descriptors.agreement, leader.probability),
             "descriptors": (leader.label, [entry.descriptors.local for entry in own]),
@@ -161,7 +162,12 @@ def _score_drop(engine: Engine, analysis: FrameAnalysis, p: int, box: Box) -> fl
     left, top, right, bottom = edges(box)
     frame[top:bottom, left:right] = np.rint(255 * np.array(preprocessing.mean))
     touched = [
-        (replace(tile, pixels=analysis.layout.view.cut(frame, tile.box, preprocessing.input_size)[0]), output)
+        (
+            replace(
+                tile, pixels=replace(analysis.layout, frame=frame).cut(tile.box, preprocessing.input_size)
+            ),
+            output,
+        )
         for tile, output in analysis.used
         if intersect(tile.box, box)
     ]
@@ -275,16 +281,6 @@ def _summarise_agreement(rows: list[tuple[bool, float, float]], groups: list[str
         "auc": area_under_curve(agreement, hits > 0, bootstrap),
         "probability_auc": area_under_curve(probability, hits > 0, bootstrap),
     }
-
-
-def area_under_curve(values: FloatArray, right: Mask, bootstrap: Bootstrap) -> Estimate:
-    """The chance that a right answer has a larger value than a wrong one, ties counting half."""
-    wins = (1 + np.sign(values[right, None] - values[~right])) / 2
-    weights = bootstrap.weights()
-    ours, theirs = weights[:, right], weights[:, ~right]
-    pairs = ours.sum(axis=1) * theirs.sum(axis=1)
-    statistic = ((ours @ wins) * theirs).sum(axis=1) / np.where(pairs > 0, pairs, np.nan)
-    return estimate(statistic, min(bootstrap.groups(right), bootstrap.groups(~right)), is_share=True)
 
 
 def _profiles(manifest: Manifest, rows: list[tuple[str, list[Descriptors | None]]]) -> dict[str, Any]:

@@ -3,7 +3,14 @@
 from lithoscope_training.laboratory.columns import Columns
 from lithoscope_training.laboratory.composition import MIXED, UNKNOWN
 from lithoscope_training.laboratory.matching import MatchError, id_key
-from lithoscope_training.laboratory.reading import Laboratory, LabStone, procedure_label, read_laboratory
+from lithoscope_training.laboratory.reading import (
+    Laboratory,
+    LabStone,
+    composition_text,
+    procedure_label,
+    read_laboratory,
+    stones_of_side,
+)
 
 __all__ = [
     "MIXED",
@@ -12,7 +19,9 @@ __all__ = [
     "LabStone",
     "Laboratory",
     "MatchError",
+    "composition_text",
     "id_key",
     "procedure_label",
     "read_laboratory",
+    "stones_of_side",
 ]
