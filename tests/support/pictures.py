@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
+from lithoscope.image.geometry import resize
 from lithoscope_training.phantoms.scene import render
 
 SRGB_PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -48,6 +49,13 @@ def swatches():
         [(230, 200, 40), (120, 70, 30), (240, 240, 240)],
     ]
     return np.array(colours, np.uint8).repeat(32, axis=1).repeat(24, axis=0)
+
+
+@cache
+def view(*labels):
+    """A phantom at one size for all, as the frames of a video need it."""
+    frame = phantom(labels, 1).frame
+    return resize(np.pad(frame, ((0, 0), (0, 1280 - frame.shape[1]), (0, 0))), 848, 480)
 
 
 def write_video(path, frames, codec="mp4v", rate=25):

@@ -84,7 +84,7 @@ class HeatmapPainter:
         painted = (self._weight > (_A_CELL_BEYOND if stone else _TO_THE_EDGE)) & scene.inside[self._area]
         if stone:
             painted &= stone.mask(scene.part, *scene.inside.shape[::-1])[self._area]
-        self._painted = painted
+        self._painted = painted.astype(np.uint8)
         steps = [max(1, round(_RELIEF_STEPS * n)) for n in (area.width * columns, area.height * rows)]
         self._light, self._shade = _relief(scene.picture[self._area], steps)
 

@@ -6,6 +6,7 @@ not name is said to lead.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import TypeVar
 
 from lithoscope.bundle.manifest import Manifest
@@ -71,7 +72,7 @@ def summarise_answer(
         ],
         components=[
             ComponentSummary(title=f"{manifest.class_name(part.label)} {part.share:.0%}", where=where)
-            for part, where in zip(mixture, places or [None] * len(mixture), strict=True)
+            for part, where in zip_longest(mixture, places)
         ],
         model=f"Lithoscope {'demo ' * model.demo}model {model.id} ({model.family}). Not for diagnosis.",
     )

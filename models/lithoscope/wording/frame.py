@@ -7,7 +7,7 @@ import numpy as np
 
 from lithoscope.bundle.manifest import Manifest, PrototypeInfo
 from lithoscope.families.registry import family_of
-from lithoscope.image.geometry import Box, around, context_box, edges
+from lithoscope.image.geometry import Box, around, context_box, edges, square_inside
 from lithoscope.result import ClassScore, Descriptors, Evidence, Result, similarity_range
 from lithoscope.summary import ClassSummary, FrameSummary, Outline, Quantity, ReferenceSummary
 from lithoscope.wording.answer import reasons_in_brief, summarise_answer, with_note
@@ -68,15 +68,15 @@ def _references(result: Result, manifest: Manifest) -> dict[str, ReferenceSummar
     prototypes, generated = {entry.id: entry for entry in manifest.prototypes}, family_of(manifest).generated
     tiles = [tile.box for tile in result.tiles]
     side, field = max(max(box.width, box.height) for box in tiles), around(tiles)
+
+    def crop(entry: Evidence) -> Box:
+        if entry.whole:  # the picture's edge may have cut its square short
+            return square_inside(entry.box, side, Box(x=0, y=0, **dict(result.image)))
+        # Only beside references that were cut with their surroundings does a box get its own.
+        return entry.box if manifest.cues else context_box(entry.box, side, field)
+
     return {
-        entry.id: _reference(
-            entry,
-            prototypes[entry.id],
-            # Only beside references that were cut with their surroundings does a box get its own.
-            entry.box if manifest.cues else context_box(entry.box, side, field),
-            manifest,
-            generated=generated,
-        )
+        entry.id: _reference(entry, prototypes[entry.id], crop(entry), manifest, generated=generated)
         for entry in result.prototypes
     }
 

@@ -1,4 +1,4 @@
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,15 +6,8 @@ import pytest
 import lithoscope
 from lithoscope.case.case import classify_case
 from lithoscope.classifier import load_engine
-from lithoscope.image.geometry import resize
 from lithoscope.result import Stretch
-from support.pictures import phantom, write_video
-
-
-@cache
-def view(*labels):
-    frame = phantom(labels, 1).frame
-    return resize(np.pad(frame, ((0, 0), (0, 1280 - frame.shape[1]), (0, 0))), 848, 480)
+from support.pictures import view, write_video
 
 
 @pytest.fixture(scope="module")

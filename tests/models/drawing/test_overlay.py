@@ -6,11 +6,16 @@ import cv2
 import numpy as np
 import pytest
 
+from lithoscope.bundle.folder import DEMO, Bundle, read_bundle
+from lithoscope.bundle.manifest import Thresholds
 from lithoscope.drawing.overlay import VIRIDIS, HeatmapPainter, Scene
+from lithoscope.engine import Engine
 from lithoscope.image.geometry import Box, coverage, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import View, corners
 from lithoscope.result import Heatmap, similarity_range
+from lithoscope.wording.frame import with_summary
+from support.pictures import phantom
 
 TILE = Box(x=60, y=20, width=280, height=280)
 STONE = cv2.circle(np.zeros((320, 400), np.uint8), (200, 160), 135, 1, -1) > 0
@@ -82,3 +87,24 @@ def test_a_stone_that_lies_beside_the_cells_is_not_painted():
 )
 def test_the_scale_spans_the_results_values_but_does_not_magnify_small_differences(values, ends):
     assert similarity_range([evidence(values)]) == pytest.approx(ends)
+
+
+def test_a_stone_that_the_frames_edge_cuts_keeps_its_heatmap_in_scale_and_its_crop_square():
+    demo, (frame, mask) = read_bundle(DEMO), phantom(["CYS"], 1)
+    rows = np.flatnonzero(mask.any(axis=1))
+    frame, mask = (part[: (rows[0] + rows[-1]) // 2] for part in (frame, mask))
+    changes = {
+        "preprocessing": demo.manifest.preprocessing.model_copy(update={"tiling": "stone"}),
+        "calibration": demo.manifest.calibration.model_copy(update={"thresholds": Thresholds()}),
+    }
+    engine = Engine(Bundle(demo.manifest.model_copy(update=changes), demo.files), "cpu")
+    engine.finder = SimpleNamespace(find=lambda *_: Outline.of(mask > 0, whole(frame)))
+    analysis = engine.analyse(frame)
+    result, (tile,) = engine.explain(analysis, descriptors="none"), analysis.layout.tiles
+    entry, step = result.prototypes[0], tile.box.width / len(tile.cells)
+    assert tile.box.y + tile.box.height > len(frame) + step / 2
+    assert entry.heatmap.box.height / len(entry.heatmap.values) == pytest.approx(step, rel=0.15)
+
+    as_whole = entry.model_copy(update={"whole": True, "box": result.tiles[0].box})
+    summary = with_summary(result.model_copy(update={"prototypes": [as_whole]}), engine.manifest).summary
+    assert summary.references[entry.id].crop.width == summary.references[entry.id].crop.height

@@ -11,18 +11,12 @@ from lithoscope import Limits
 from lithoscope.case.case import CaseBuilder
 from lithoscope.classifier import load_engine
 from lithoscope.cli.classify import classify_paths
-from lithoscope.image.geometry import resize
 from lithoscope.report.findings import Findings
-from support.pictures import encode, phantom, write_video
+from support.pictures import encode, phantom, view, write_video
 from support.reports import case_findings, pages_of, sheet_text, validate, write
 from support.studies import coded, items, parse
 
 TITLE = "Whewellite with uric acid"
-
-
-def view(*labels):
-    frame = phantom(labels, 1).frame
-    return resize(np.pad(frame, ((0, 0), (0, 1280 - frame.shape[1]), (0, 0))), 848, 480)
 
 
 @pytest.fixture(scope="module")
