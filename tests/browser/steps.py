@@ -109,14 +109,3 @@ def printed(page, start=lambda page: button(page, "Print report").click()):
     start(page)
     page.wait_for_function("() => printing.length")
     return pdf_text(base64.b64decode(page.evaluate(_READ_PRINT)))
-
-
-def play(page, video):
-    button(page, "Live video").click()
-    with page.expect_file_chooser() as chooser:
-        button(page, "Play a video").click()
-    chooser.value.set_files(video)
-
-
-def live_answer(page):
-    return page.get_by_role("region", name="Live answer")

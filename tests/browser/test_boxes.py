@@ -1,7 +1,6 @@
 """Boxes are checked against the screen: what lies under one is looked for in the picture that was sent."""
 
 import base64
-import json
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.chromium import DESKTOP, TABLET
-from browser.steps import answer, button, examine, file, live_answer, play, roi_in, saved_result
+from browser.steps import answer, button, examine, file, roi_in, saved_result
 from lithoscope.drawing.canvas import STRIP, from_png
 from lithoscope.image.geometry import resize
 from support.pictures import phantom, with_orientation
@@ -112,26 +111,3 @@ def test_boxes_that_coincide_at_an_edge_can_each_be_chosen_by_their_tag(viewer, 
         viewer.locator("#stage .tag", has_text=letter).click()
         expect(viewer.get_by_role("radio", name=f"{letter} reference")).to_be_checked()
     expect(button(viewer, "Clear the region")).to_be_hidden()
-
-
-def test_live_boxes_sit_on_the_videos_pixels(viewer, video, frame):
-    replies = []
-    viewer.on("websocket", lambda socket: socket.on("framereceived", lambda text: replies.append(text)))
-    viewer.set_viewport_size(TABLET)
-    play(viewer, video)
-    expect(viewer.locator("video")).to_have_js_property("ended", True)
-    expect(live_answer(viewer)).to_contain_text("Cystine")
-    shown = viewer.evaluate(
-        """() => [document.querySelector("video"), ...document.querySelectorAll("#live-stage .mark")]
-            .map((element) => [element.dataset.id, element.getBoundingClientRect().toJSON()])"""
-    )
-    (_, picture), *marks = shown
-    assert picture["width"] / picture["height"] == pytest.approx(frame.shape[1] / frame.shape[0], rel=0.01)
-    scale = frame.shape[1] / picture["width"]
-    assert 1 <= len(marks) <= 3
-    for id, mark in marks:
-        box = scale * (np.array([mark[key] for key in KEYS]) - (picture["x"], picture["y"], 0, 0))
-        given = [
-            entry["box"] for text in replies for entry in json.loads(text)["prototypes"] if entry["id"] == id
-        ]
-        assert any(np.allclose(box, [one[key] for key in KEYS], atol=1) for one in given)

@@ -107,17 +107,12 @@ def test_a_sighting_is_played_by_a_tap_on_the_timeline(tab, video, tmp_path):
     tab.await_text("#position", "in sighting 1")
 
 
-def test_a_paused_video_stays_paused_and_a_damaged_one_says_so(tab, recording, cut_recording):
-    tab.visible("#samples img")
-    tab.click("[data-action=live]")
-    tab.give("#live-file", recording)
-    tab.await_text("#live-answer", "Cystine")
-    tab.evaluate(f"({VIDEO}.pause(), {VIDEO}.currentTime = 20)")
-    tab.wait_for(f"!{VIDEO}.seeking")
-    tab.click("#live-freeze")
-    tab.click("#answer")
-    tab.click("#resume")
-    tab.await_text("#live-answer", "Cystine")
-    assert tab.evaluate(f"[{VIDEO}.paused, {VIDEO}.currentTime]") == [True, 20]
-    tab.give("#live-file", cut_recording)
-    tab.await_text("main", "damaged")
+def test_the_theatre_holds_an_answer_keeps_a_view_and_ends_with_a_report(tab, proxy, recording):
+    tab.driver.navigate(proxy.base + "theatre")
+    tab.visible("#camera")
+    tab.give("#file", recording)
+    tab.await_text("#held", "Cystine")
+    tab.visible("#end").send_keys(Keys.SPACE)
+    tab.await_text("#so-far", "Kept")
+    tab.click("#end")
+    tab.await_text("#answer", "Cystine")

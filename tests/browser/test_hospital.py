@@ -5,7 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.chromium import await_pictures, serious_faults
-from browser.steps import answer, button, choose, examine, file, live_answer, play
+from browser.steps import answer, button, choose, examine, file
+from browser.theatre import start_camera
 from lithoscope.bundle.folder import DEMO, Bundle, read_bundle, write_bundle
 from lithoscope.bundle.manifest import LONGEST_NAME, Manifest
 from lithoscope.result import DEMO_NOTICE
@@ -67,7 +68,7 @@ def test_the_key_is_asked_for_until_it_is_right_and_kept_until_it_is_forgotten(p
     expect(page.locator(".limits")).to_have_count(0)
 
 
-def test_the_viewer_and_live_video_work_and_names_stay_text(page, jpeg, video):
+def test_the_viewer_and_live_video_work_and_names_stay_text(page, jpeg):
     page.goto(page.base)
     give_key(page)
     examine(page, jpeg | {"name": f"{NAME}.jpg"}, file(f"{NAME}.txt", b"no picture"))
@@ -81,8 +82,7 @@ def test_the_viewer_and_live_video_work_and_names_stay_text(page, jpeg, video):
     expect(page.locator("#evidence figcaption").last).to_contain_text(f'("{NAME[:LONGEST_NAME]}")')
     expect(page.locator("#evidence").get_by_alt_text("The reference case")).to_be_visible()
     expect(page.locator("#planted")).to_have_count(0)
-    play(page, video)
-    expect(live_answer(page)).to_contain_text(NAME)
+    start_camera(page, NAME)
 
 
 def test_the_gallery_marks_a_neighbour_of_another_class_in_words(page):

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.chromium import serious_faults
-from browser.steps import answer, button, examine, file, live_answer, play, printed
+from browser.steps import answer, button, examine, file, printed
+from browser.theatre import start_camera
 from lithoscope.bundle.folder import DEMO, Bundle, read_bundle, write_bundle
 from lithoscope.bundle.manifest import Band, CaseCalibration, FinderResults, Share
 from lithoscope.result import TrackRecord
@@ -58,7 +59,7 @@ def client(tmp_path_factory, bundle):
         yield running
 
 
-def test_a_frame_a_region_a_case_the_print_and_live_video_say_their_record(viewer, jpeg, video):
+def test_a_frame_a_region_a_case_the_print_and_live_video_say_their_record(viewer, jpeg):
     record = "Answers this sure were right for 41 of 48 stones. Of the next 50, expect 36 to 47 to be right."
     examine(viewer, jpeg)
     expect(answer(viewer)).to_contain_text(record)
@@ -77,8 +78,7 @@ def test_a_frame_a_region_a_case_the_print_and_live_video_say_their_record(viewe
     expect(answer(viewer).locator(".number").first).to_have_text(">95%")
     expect(viewer.locator("#evidence")).to_contain_text("This frame alone: Cystine, >90%")
 
-    play(viewer, video)
-    expect(live_answer(viewer)).to_contain_text(record)
+    start_camera(viewer, record)
 
 
 def test_the_card_explains_the_calibration(page):

@@ -85,7 +85,14 @@ def agreement(local: Descriptors, overall: Descriptors) -> float:
     return max(-1.0, min(1.0, float(np.dot(first, second)) / length)) if length else 0.0
 
 
-def describe(title: str, local: Descriptors, similarity: float, contribution: float, leader: str) -> str:
+def describe(
+    title: str,
+    local: Descriptors,
+    similarity: float,
+    contribution: float,
+    leader: str,
+    subject: str = "region",
+) -> str:
     """What a prototype found, in one sentence that rests on the measured numbers alone.
 
     `title` is the prototype's, and `contribution` its effect on the class named `leader`.
@@ -99,4 +106,4 @@ def describe(title: str, local: Descriptors, similarity: float, contribution: fl
     else:
         cause = f"mostly by {first}"
     effect = f"adds {contribution:.2f} to" if contribution >= 0 else f"takes {-contribution:.2f} from"
-    return f"This region is the closest match to {title}, {cause}; it {effect} the score for {leader}."
+    return f"This {subject} is the closest match to {title}, {cause}; it {effect} the score for {leader}."

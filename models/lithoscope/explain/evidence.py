@@ -22,7 +22,7 @@ from lithoscope.explain.references import Change, References
 from lithoscope.explain.sentences import SIDE, Appearance, appearance, compare, leading_cue, weighty_cues
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Pixels
-from lithoscope.image.geometry import Box, clip, whole
+from lithoscope.image.geometry import Box, Lattice, clip, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import corners, polygon_mask
 from lithoscope.observe.inference import merge_heatmaps, merge_maps
@@ -102,7 +102,10 @@ class Explanation:
         contributions = family_of(manifest).contributions(scores).mean(axis=0)
         to_leader, maps = contributions[labels.index(self._ranking[0])], self._maps
         heatmaps = merge_heatmaps(self._outputs, lattice)
-        maps_box = clip(lattice.box(0, 0, lattice.rows, lattice.columns), bounds)
+        maps_box = lattice.box(0, 0, lattice.rows, lattice.columns)
+        if self._layout.only_stone:  # its square may reach far beyond the frame
+            heatmaps, maps_box = _inside(heatmaps, maps_box, bounds)
+        maps_box = clip(maps_box, bounds)
         evidence = []
         for p in np.lexsort((-similarity, -to_leader)).tolist():
             prototype, output = manifest.prototypes[p], self._outputs[self._best[p]]
@@ -175,10 +178,13 @@ class Explanation:
         p, (tile, output, label, rival, _) = self._index[entry.id], change
         prototype, local, score = self._manifest.prototypes[p], named(falls[p]), output.scores[p]
         title, against = self._manifest.title(prototype), None
-        sentence = compare(region, references.appearance(prototype), title, leading_cue(local, score))
+        subject = self._subject(entry)
+        sentence = compare(
+            region, references.appearance(prototype), title, leading_cue(local, score), subject
+        )
         if cues := weighty_cues(local, score):
             measured = tile.cues(polygon_mask(corners(entry.box), output.box, len(tile.pixels)))
-            against = references.against(region, measured, cues, label, rival)
+            against = references.against(region, measured, cues, label, rival, subject)
         return _described(entry, local, sentence, against, rival)
 
     def _as_published(self, group: list[Evidence]) -> list[Evidence]:
@@ -189,9 +195,14 @@ class Explanation:
         for entry in group:
             p, leader = self._index[entry.id], manifest.class_name(self._ranking[0])
             local, title = named(falls[p]), manifest.title(manifest.prototypes[p])
-            sentence = describe(title, local, entry.similarity, entry.contribution, leader)
+            sentence = describe(
+                title, local, entry.similarity, entry.contribution, leader, self._subject(entry)
+            )
             described.append(_described(entry, local, sentence))
         return described
+
+    def _subject(self, entry: Evidence) -> str:
+        return "region" if not entry.whole else "stone" if self._manifest.stones else "picture"
 
     def _region(self, box: Box) -> Appearance:
         return appearance(replace(self._layout, frame=self._frame).cut(box, SIDE))
@@ -203,6 +214,16 @@ def _described(
     overall = entry.descriptors.global_
     pair = DescriptorPair(local=local, global_=overall, agreement=agreement(local, overall), rival=rival)
     return entry.model_copy(update={"sentence": sentence, "against": against, "descriptors": pair})
+
+
+def _inside(maps: FloatArray, box: Box, bounds: Box) -> tuple[FloatArray, Box]:
+    """The rows and columns of maps over a square `box` whose middles lie in the frame, and their box."""
+    side = maps.shape[1]
+    steps = Lattice(box.x, box.y, box.width / side, side, side)
+    top, bottom = np.rint((np.array([0, bounds.height]) - box.y) / steps.cell).clip(0, side).astype(int)
+    left, right = np.rint((np.array([0, bounds.width]) - box.x) / steps.cell).clip(0, side).astype(int)
+    bottom, right = max(bottom, top + 1), max(right, left + 1)
+    return maps[:, top:bottom, left:right], steps.box(top, left, bottom - top, right - left)
 
 
 def _rows(values: FloatArray) -> list[list[float | None]]:

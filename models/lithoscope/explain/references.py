@@ -70,13 +70,16 @@ class References:
         return change.output.match.cells_read(own if change.wanted is None else change.wanted)
 
     def against(
-        self, region: Appearance, measured: Cues, cues: list[str], label: str, rival: str
+        self, region: Appearance, measured: Cues, cues: list[str], label: str, rival: str, subject: str
     ) -> str | None:
         """What in a region speaks for the class `label` and against `rival`, by the `cues` that count."""
         manifest = self._bundle.manifest
         theirs = [self.appearance(entry) for entry in manifest.prototypes if entry.label == rival]
         words = objection(region, theirs, measured, cues, self._cues[label], self._cues[rival])
-        return words and f"Against {manifest.class_name(rival)}: {words}."
+        return (
+            words
+            and f"Against {manifest.class_name(rival)}: {words.replace('this region', f'this {subject}')}."
+        )
 
     def appearance(self, prototype: PrototypeInfo) -> Appearance:
         if prototype.id not in self._appearances:

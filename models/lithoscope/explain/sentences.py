@@ -252,18 +252,20 @@ def leading_cue(local: Descriptors, score: float) -> str | None:
     return cue if cue in weighty_cues(local, score) and abs(second) <= _CLOSE_SECOND * most else None
 
 
-def compare(this: Appearance, that: Appearance, reference: str, cue: str | None) -> str:
+def compare(
+    this: Appearance, that: Appearance, reference: str, cue: str | None, subject: str = "region"
+) -> str:
     """What a region has in common with its `reference`, how it differs, and the cue that counts most."""
     alike, unlike = " and ".join(likenesses(this, that)), _unlike(this, that)
     if alike:
         but = f"; this one is {unlike}" if unlike else ""
-        text = f"This region and {reference} are both {alike}{but}."
+        text = f"This {subject} and {reference} are both {alike}{but}."
     elif unlike:
-        text = f"Compared with {reference}, this region is {unlike}."
+        text = f"Compared with {reference}, this {subject} is {unlike}."
     elif abs(this.lightness - that.lightness) < _LIGHTNESS:
-        text = f"This region and {reference} are about equally bright overall."
+        text = f"This {subject} and {reference} are about equally bright overall."
     else:
-        text = f"This region is the closest match to {reference}."
+        text = f"This {subject} is the closest match to {reference}."
     return f"{text} The model judges it mostly by {cue}." if cue and not differ(this, that, cue) else text
 
 

@@ -48,7 +48,7 @@ export function offerSamples(onSample) {
   const load = async () => {
     const model = await request("model");
     // An answer brings its own model's warning, and the service may have changed its model since.
-    if (byId("study").hidden && byId("live").hidden) warnIfDemo(model);
+    if (byId("study").hidden) warnIfDemo(model);
     showSamples(model, onSample);
     fill(byId("no-model"));
   };

@@ -7,7 +7,6 @@ import { answerCard } from "./answer.js";
 import { EvidencePanel } from "./evidence.js";
 import { Identifiers } from "./identifiers.js";
 import { listenForFiles, offerSamples } from "./intake.js";
-import { Live } from "./live.js";
 import { nameInALine, sourceName } from "./names.js";
 import { clearNote, copyNote } from "./note.js";
 import { Recording } from "./recording.js";
@@ -18,7 +17,7 @@ import { Study } from "./study.js";
 import { announce, cancelTask, runTask } from "./tasks.js";
 import { Visits } from "./visit.js";
 
-let mode = "start"; // or "waiting", "study" or "live"
+let mode = "start"; // or "waiting" or "study"
 let shown = null; // { study, shot }, while a result is on the page
 let whole = null; // what was last shown of the whole case, to go back to from a stretch
 
@@ -30,7 +29,6 @@ const strip = new Strip((frame) => {
 });
 const recording = new Recording({ onSighting: ({ best }) => openFrame(best), onComponent: openComponent, onStretch: examineStretch });
 const identifiers = new Identifiers(clearNote);
-const live = new Live((file) => examine(async () => [await file]));
 
 /** Leaving a result removes it at once: it must never stand beside another picture, nor its patient's name. */
 function enter(next, { samePatient = false } = {}) {
@@ -50,15 +48,8 @@ function enter(next, { samePatient = false } = {}) {
 
 function reveal(next) {
   mode = next;
-  for (const id of ["start", "study", "live"]) byId(id).hidden = id !== mode;
+  for (const id of ["start", "study"]) byId(id).hidden = id !== mode;
   byId("toolbar").hidden = mode === "start";
-  byId("resume").hidden = mode === "live" || !live.suspended;
-}
-
-/** What comes next may be another patient's, so the video is forgotten. */
-function open(getFiles) {
-  live.stop();
-  examine(getFiles);
 }
 
 function examine(getFiles, options) {
@@ -75,7 +66,7 @@ function examine(getFiles, options) {
       opened.study.addEventListener("outdated", () => shown?.study.whole === opened.study && (byId("outdated").hidden = false));
       showStudy(opened);
     },
-    undo: () => reveal(live.suspended ? "waiting" : "start"),
+    undo: () => reveal("start"),
   });
 }
 
@@ -95,7 +86,7 @@ function examineStretch(file, stretch) {
 }
 
 function openSample(path, name) {
-  open(async () => [new File([await request(path, { as: "blob" })], name, { type: "image/jpeg" })]);
+  examine(async () => [new File([await request(path, { as: "blob" })], name, { type: "image/jpeg" })]);
 }
 
 /** `label` is the type whose evidence comes first, if not the leader's. */
@@ -159,25 +150,13 @@ function show({ study, shot, label }) {
 
 const actions = {
   home() {
-    live.stop();
     enter("start");
     offerSamples(openSample); // the model may have changed
     byId("start").querySelector("button").focus();
   },
   pick: () => byId("files").click(),
-  live() {
-    if (mode === "live") return;
-    live.stop();
-    enter("live");
-    byId("live-camera").focus();
-  },
-  resume() {
-    enter("live");
-    live.resume();
-    byId("live-stop").focus();
-  },
   cancel() {
-    if (!shown) return live.suspended ? actions.resume() : actions.home();
+    if (!shown) return actions.home();
     cancelTask();
     strip.mark(shown.shot.frame);
     byId("answer").focus();
@@ -210,10 +189,9 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   actions.print();
 });
-listenForFiles((files) => open(() => files));
+listenForFiles((files) => examine(() => files));
 offerSamples(openSample);
 new Visits({
   holdsWork: () => mode !== "start" || isSaving(),
-  hidden: () => (mode === "live" ? live.suspend() : recording.pause()),
-  shown: () => mode === "live" && live.resume(),
+  hidden: () => recording.pause(),
 });

@@ -11,10 +11,6 @@ export const referencesOf = (result, label) =>
     .filter((entry) => entry.label === label)
     .sort((a, b) => b.contributions[label] - a.contributions[label]);
 
-/** The few that stand for a result, under the letters that the sheet and the DICOM report give them too. */
-export const leadingReferences = (result) =>
-  result.prototypes.filter((entry) => entry.mark).sort((a, b) => a.mark.localeCompare(b.mark));
-
 /** What ties a box to its evidence. */
 export const markTag = ({ mark }) => mark && h("span.tag", {}, mark);
 

@@ -29,15 +29,6 @@ export function shortNames(names) {
   });
 }
 
-const dateAndTime = (date) => date.toLocaleString("en-GB", { dateStyle: "long", timeStyle: "medium" });
-
-/** A frame taken from live video: a device's by the clock, and a file's by its place in the recording. */
-export function liveFrameName(source, video) {
-  if (video.srcObject) return `${source}, ${dateAndTime(new Date())}`;
-  const tenths = Math.floor(10 * video.currentTime);
-  return `${source} at ${Math.floor(tenths / 600)} min ${((tenths % 600) / 10).toFixed(1)} s`;
-}
-
 /** Without its extension, and without its middle if it is too long. A DICOM file's name may end in ".12". */
 function stemOf(name) {
   const letters = [...name.replace(/\.[a-z]\w{1,3}$/i, "")];

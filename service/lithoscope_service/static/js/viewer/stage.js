@@ -10,7 +10,7 @@ import { RegionTool } from "./region.js";
 const LONGEST = 2048; // canvas pixels; a larger picture is shrunk for the screen only
 
 /** Size a pane to the part of the picture that it shows, so that percentages land on pixels. */
-export const fitPane = (pane, view) => pane.style.setProperty("--ratio", view.width / view.height);
+const fitPane = (pane, view) => pane.style.setProperty("--ratio", view.width / view.height);
 
 export class Stage {
   #layers = Object.fromEntries(["frame", "heat", "marks", "drawn"].map((name) => [name, h(`div.layer.${name}`)]));

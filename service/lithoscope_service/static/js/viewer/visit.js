@@ -32,7 +32,7 @@ export class Visits {
   #problem = null;
   #viewer;
 
-  /** `viewer` has holdsWork(), and is told when it is hidden() and shown() again. */
+  /** `viewer` has holdsWork(), and is told when it is hidden(). */
   constructor(viewer) {
     this.#viewer = viewer;
     const icon = document.querySelector("link[rel=icon]");
@@ -109,7 +109,6 @@ export class Visits {
     this.#frame = null;
     document.title = this.#title;
     this.#focused?.focus({ preventScroll: true });
-    this.#viewer.shown();
   }
 
   /** The browser's menu prints this document, and would cut the frame off at its height. */
