@@ -1,6 +1,6 @@
 """Do the descriptors and the sentence name the one cue in which synthetic classes differ?
 
-    python benchmarks/cues.py FOLDER [--recipe fast] [--sets hue shape]
+    python benchmarks/cues.py FOLDER [--recipe standard] [--sets hue shape]
 
 The other three cues vary at random. A model is trained for each set, once, and kept in FOLDER.
 """
@@ -112,7 +112,7 @@ def main(
     folder: Path,
     /,
     *,
-    recipe: str = "fast",
+    recipe: str = "standard",
     sets: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = tuple(SETS),
     images: int = 36,
     results: int = 30,

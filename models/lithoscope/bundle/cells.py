@@ -28,8 +28,10 @@ def distinct_cells(
         .reshape(len(tiles), -1, side, side, 3)
     )
     if whole:
-        small = [cv2.resize(tile, (side, side), interpolation=cv2.INTER_AREA) for tile in tiles]
-        cells = np.concatenate([cells, np.array(small)[:, None]], axis=1)
+        small = [
+            cv2.resize(tile.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) for tile in tiles
+        ]
+        cells = np.concatenate([cells, np.rint(small).astype(np.uint8)[:, None]], axis=1)
     if read is not None:
         cells[~np.array(read)[:, : cells.shape[1]]] = 0
     rows = cells.reshape(-1, side, side, 3)

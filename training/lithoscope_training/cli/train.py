@@ -39,7 +39,7 @@ def train(
     out
         The bundle's folder. Checkpoints go in OUT.run, and a model that it replaces in OUT.previous.
     recipe
-        fast (the default), paper, or a TOML file that overrides either.
+        standard (the default), fast, paper, or a TOML file that overrides one of them.
     family
         The kind of model. The default is the recipe file's, or protopnet.
     seed

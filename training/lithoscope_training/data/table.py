@@ -104,7 +104,8 @@ def _table(manifest: Path, sheet: Sheet, start: int) -> Table:
             columns[name] = index
             notes.append(f"The column '{header[index]}' was read as {name}.")
     unused = [index for index, found in enumerate(values) if found and index not in columns.values()]
-    others = ", ".join(f"'{header[index]}'" if header[index] else f"number {index + 1}" for index in unused)
+    unknown = [index for index in unused if header[index] != "composition"]
+    others = ", ".join(f"'{header[index]}'" if header[index] else f"number {index + 1}" for index in unknown)
     notes += [
         f"The manifest gives no {name}, but it has the columns {others}. "
         f"If one of them holds the {name}, rename it to {name}."

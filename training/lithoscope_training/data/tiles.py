@@ -112,19 +112,21 @@ def cut_tiles(dataset: Dataset, preprocessing: Preprocessing, recipe: DataRecipe
 
 
 def _fit_for_reference(patches: list[Patch], labels: FloatArray) -> tuple[Mask, Mask]:
-    """Cells, and whole tiles: in the sharper half of their class, and among those with least debris."""
-    clean, foreign = (
-        np.stack([patch.clean for patch in patches]),
-        np.stack([patch.foreign for patch in patches]),
-    )
-    intact, sharpness = (
-        np.array([patch.in_view for patch in patches]),
-        np.array([patch.sharpness for patch in patches]),
-    )
-    for own in (labels == k for k in np.unique(labels)):
-        sharp = own & (sharpness >= np.median(sharpness[own]))
-        for fit, shares in ((clean, foreign), (intact, foreign.mean(axis=(1, 2)))):
-            fit[own & ~sharp] = False
+    """Cells, and whole tiles: the sharper half of those of their class that have least debris.
+
+    Debris is sharp, so it must go first.
+    """
+    clean = np.stack([patch.clean for patch in patches])
+    intact = np.array([patch.in_view for patch in patches])
+    foreign = np.stack([patch.foreign for patch in patches])
+    blur = -np.array([patch.sharpness for patch in patches])
+    for fit, flaw, share in (
+        (clean, foreign, _CLEANEST),
+        (clean, np.broadcast_to(blur[:, None, None], clean.shape), 0.5),
+        (intact, foreign.mean(axis=(1, 2)), _CLEANEST),
+        (intact, blur, 0.5),
+    ):
+        for own in (labels == k for k in np.unique(labels)):
             if fit[own].any():
-                fit[own] &= shares[own] <= np.quantile(shares[own][fit[own]], _CLEANEST)
+                fit[own] &= flaw[own] <= np.quantile(flaw[own][fit[own]], share)
     return clean, intact

@@ -75,7 +75,8 @@ def encoder_of(recipe: BaseRecipe, seed: int) -> Encoder:
 def fit_finder(encoder: Encoder, dataset: Dataset, seed: int) -> tuple[Finder, FinderResults]:
     """From the `train` split's masks, and the frames without a stone. The finder is on the CPU."""
     rng = np.random.default_rng(seed)
-    samples = dataset.split(TRAIN)[:_MOST_STONES] + dataset.stone_free[:_MOST_EMPTY]
+    mixed = [sample for sample in dataset.mixed if sample.split == TRAIN and sample.mask][: _MOST_STONES // 4]
+    samples = (mixed + dataset.split(TRAIN))[:_MOST_STONES] + dataset.stone_free[:_MOST_EMPTY]
     frames = [_read(sample, encoder, rng) for sample in track(samples, "Learning where the stone is")]
     if not any(frame.examples[0].shows_stone for frame in frames):
         raise TrainingError("No mask marks anything inside the field of view.")

@@ -46,7 +46,7 @@ class _File(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    base: str = Field("fast", description="fast, paper or a recipe's file")
+    base: str = Field("fast", description="standard, fast, paper or a recipe's file")
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], _Listed] = Field(
         [0, 1, 2], min_length=1, description="a list of whole numbers from 0"
     )

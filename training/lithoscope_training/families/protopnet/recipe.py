@@ -29,7 +29,7 @@ class NetworkRecipe(Section):
     whole_prototypes: Count = 0
     start: Annotated[Literal["random", "regression"], Name] = "random"
     regression_penalty: Annotated[float, Field(gt=0)] = 0.03
-    appearance_weight: Rate = 0.5
+    appearance_weight: Rate = 0.3
     pooled_cells: Positive = 1
     epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.01
     class_weight: Annotated[float, Field(gt=0)] | None = None
