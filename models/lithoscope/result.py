@@ -128,7 +128,7 @@ class DescriptorPair(ResultPart):
 class Heatmap(ResultPart):
     box: Box = Field(description="The part of the picture that the grid covers.")
     values: list[list[float | None]] = Field(
-        description="Raw similarity, row by row over `box`; null where no cell counted."
+        description="Raw similarity, row by row over `box`; null off the stone, or where no cell counted."
     )
 
 

@@ -18,7 +18,7 @@ from lithoscope.observe.inference import Measurements, TileOutput, mean_logits, 
 from lithoscope.result import MixturePart
 
 REGION_SCALE = 4.0  # from a region's similarity to a class's nearest reference, to its logit
-_CONFIDENT = 0.7
+_CONFIDENT, _CONFIDENT_REGION = 0.7, 0.85
 _LEAST_CELLS = 3  # a smaller island is noise
 _SHARES = (0.12, 0.45)  # within which the second type's least share is fitted
 _UNSURE = 0.1  # of the frames
@@ -43,7 +43,7 @@ def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest)
         logits = family_of(manifest).logits(
             np.stack([_neighbourhood(one) / neighbours for one in maps], axis=-1)
         )
-    probabilities = softmax(logits)
+    probabilities, confident = softmax(logits), _CONFIDENT_REGION if manifest.two_scales else _CONFIDENT
     labels = np.where(counted & (probabilities.max(axis=-1) >= _CONFIDENT), probabilities.argmax(axis=-1), -1)
     for k in () if manifest.two_scales else np.unique(labels[labels >= 0]):
         _, islands, stats, _ = cv2.connectedComponentsWithStats((labels == k).astype(np.uint8))

@@ -22,7 +22,7 @@ from lithoscope.explain.references import Change, References
 from lithoscope.explain.sentences import SIDE, Appearance, appearance, compare, leading_cue, weighty_cues
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Pixels
-from lithoscope.image.geometry import Box, Lattice, clip, whole
+from lithoscope.image.geometry import Box, Lattice, clip, coverage, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.field_of_view import corners, polygon_mask
 from lithoscope.observe.inference import merge_heatmaps, merge_maps
@@ -93,6 +93,13 @@ class Explanation:
     def _maps(self) -> FloatArray:
         return merge_maps(self._outputs, self._layout.lattice)
 
+    def _heatmaps(self) -> FloatArray:
+        """Those of a tile around the stone cover all of it, with the corners that are too small to count."""
+        if not self._layout.only_stone:
+            return merge_heatmaps(self._outputs, self._layout.lattice)
+        maps = self._outputs[0].match.heatmaps.astype(np.float64)
+        return np.where(coverage(self._tiles[0].inside, maps.shape[1]) > 0, maps, np.nan)
+
     def _locate(self) -> list[Evidence]:
         """The largest contribution first, without local descriptors or overlays."""
         manifest, lattice, bounds = self._manifest, self._layout.lattice, whole(self._frame)
@@ -101,7 +108,7 @@ class Explanation:
         similarity = scores.mean(axis=0)
         contributions = family_of(manifest).contributions(scores).mean(axis=0)
         to_leader, maps = contributions[labels.index(self._ranking[0])], self._maps
-        heatmaps = merge_heatmaps(self._outputs, lattice)
+        heatmaps = self._heatmaps()
         maps_box = lattice.box(0, 0, lattice.rows, lattice.columns)
         if self._layout.only_stone:  # its square may reach far beyond the frame
             heatmaps, maps_box = _inside(heatmaps, maps_box, bounds)

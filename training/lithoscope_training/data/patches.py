@@ -25,8 +25,8 @@ from lithoscope_training.data.samples import TRAIN, Sample
 _LARGEST_PATCH = 512  # borderless pictures up to this size are taken for patches that were cut beforehand
 _STEPS = 16  # candidate positions along a patch's side
 _MOST_PATCHES = 32  # of one frame
-_CLEAN = 0.97  # the share of a cell that is stone
-_RIM = np.ones((7, 7), np.uint8)
+_CLEAN = 0.99  # the share of a cell that is stone
+_RIM, _WIRE = np.ones((7, 7), np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15))
 _FOREIGN_SPREAD, _FOREIGN_GAP = 5.0, (20, 15, 15)  # in median absolute deviations, and at least in CIELAB
 
 
@@ -118,7 +118,10 @@ def _cut_stone(frame: Pixels, mask: Mask, preprocessing: Preprocessing) -> CutIm
 
 
 def _foreign(tile: Pixels, stone: Mask) -> Mask:
-    """Pixels whose colour lies far outside the stone's own spread: debris, glare, a fibre or its beam."""
+    """Pixels whose colour lies far outside the stone's own spread: debris, glare, a fibre or its beam.
+
+    So are narrow gaps in the mask, which a wire leaves.
+    """
     colours = cv2.cvtColor(tile.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     own = colours[::2, ::2][stone[::2, ::2]]
     middle = np.median(own, axis=0)
@@ -126,7 +129,8 @@ def _foreign(tile: Pixels, stone: Mask) -> Mask:
     gaps = colours - middle
     gaps[..., 0] = gaps[..., 0].clip(min=0)  # a shadow is a part of the surface
     inner = cv2.erode(stone.view(np.uint8), _RIM) > 0
-    return np.asarray(inner & (np.square(gaps / reach).sum(axis=2) > 1))
+    hidden = (cv2.morphologyEx(stone.view(np.uint8), cv2.MORPH_CLOSE, _WIRE) > 0) & ~stone
+    return np.asarray(hidden | (inner & (np.square(gaps / reach).sum(axis=2) > 1)))
 
 
 def _clean_cells(shares: FloatArray) -> Mask:

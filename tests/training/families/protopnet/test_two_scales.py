@@ -11,6 +11,7 @@ from PIL import Image
 import lithoscope
 from lithoscope.bundle.folder import read_bundle
 from lithoscope.bundle.session import Network
+from lithoscope.classifier import load_engine
 from lithoscope.drawing.canvas import square_from_png
 from lithoscope.image.geometry import Box
 from lithoscope_training.config.recipes import load_recipe, make_recipe
@@ -118,14 +119,19 @@ def test_the_explanation_is_the_decision(model):
         assert score.logit == pytest.approx(score.bias + parts)
     for entry in result.prototypes:
         heat = np.array(entry.heatmap.values, float)
-        regions = np.sort(heat.reshape(3, 4, 3, 4).mean(axis=(1, 3)), axis=None)
-        if not np.isnan(heat).any():
-            assert entry.similarity == pytest.approx(
-                heat.mean() if entry.whole else regions[-2:].mean(), abs=1e-3
-            )
-        assert np.ptp(heat[4:8, 4:8]) > 0
+        assert np.isnan(heat[[0, 0, -1, -1], [0, -1, 0, -1]]).all()
+        assert np.ptp(heat[2:-2, 2:-2]) > 0
         assert not entry.sentence or ("his stone" if entry.whole else "his region") in entry.sentence
-    assert not np.isnan(heat).any()
+
+
+def test_a_heatmap_averages_to_its_prototypes_score(out):
+    engine = load_engine(out, "cpu")
+    ((_, output),) = engine.analyse(scene(101, ["COM"])[0]).used
+    for entry, heat, score in zip(
+        engine.manifest.prototypes, output.match.heatmaps, output.scores, strict=True
+    ):
+        regions = np.sort(heat.reshape(3, 4, 3, 4).mean(axis=(1, 3))[output.cells])
+        assert score == pytest.approx(heat.mean() if entry.whole else regions[-2:].mean(), abs=1e-4)
 
 
 def test_tissue_alone_and_a_far_stone_are_no_stone(model):
