@@ -44,7 +44,7 @@ def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest)
             np.stack([_neighbourhood(one) / neighbours for one in maps], axis=-1)
         )
     probabilities, confident = softmax(logits), _CONFIDENT_REGION if manifest.two_scales else _CONFIDENT
-    labels = np.where(counted & (probabilities.max(axis=-1) >= _CONFIDENT), probabilities.argmax(axis=-1), -1)
+    labels = np.where(counted & (probabilities.max(axis=-1) >= confident), probabilities.argmax(axis=-1), -1)
     for k in () if manifest.two_scales else np.unique(labels[labels >= 0]):
         _, islands, stats, _ = cv2.connectedComponentsWithStats((labels == k).astype(np.uint8))
         labels[(labels == k) & (stats[islands, cv2.CC_STAT_AREA] < _LEAST_CELLS)] = -1
