@@ -80,7 +80,8 @@ class ServedModel(Classifier):
 
     def check_device(self) -> str | None:
         """Why the device cannot run the model, or None if it can. It quotes no patient's image."""
-        return self._engine.network.graph.check()
+        finder = self._engine.finder
+        return self._engine.network.graph.check() or (finder.graph.check() if finder else None)
 
 
 def frame_pngs(

@@ -34,7 +34,7 @@ def run_all(device, size, folder):
             after=trained,
         )
         report.run(
-            f"compare {name} in torch on {training} with its graph",
+            f"compare {name} in torch on {training} with the CPU",
             _step("training.compare"),
             model,
             training,

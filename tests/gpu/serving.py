@@ -121,10 +121,10 @@ def _scores(result):
 def _time_batches(network):
     """The size in use, between a smaller and a larger one."""
     used, times = network.graph.batch_size, []
-    blank = [np.zeros(network.graph.shape, np.uint8)]
+    blank = [np.zeros(network.graph.shape, np.uint8)]  # one row
     for size in (max(used // 4, 1), used, 4 * used):
         network.graph.share_batches(size)
-        network.run(blank)  # a new shape's first batch is slow
-        seconds = median_seconds(lambda: network.run(blank))
+        network.graph.run(blank)  # a new shape's first batch is slow
+        seconds = median_seconds(lambda: network.graph.run(blank))
         times.append(f"{1000 * seconds:.1f} for {size}" + " (in use)" * (size == used))
     return f"{', '.join(times)}, of {network.graph.shape[0]} px"

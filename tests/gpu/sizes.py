@@ -8,7 +8,7 @@ class Size(NamedTuple):
     images: int  # of each class, to train on
     frames: int  # unseen, to compare the devices on
     least_accuracy: float  # balanced, on the validation images
-    recipes: dict[str, dict]  # what each changes in its family's `fast`
+    recipes: dict[str, dict]  # what each changes in its family's default
 
 
 _DATA = {"independent": True}
@@ -21,11 +21,10 @@ FULL = Size(
     frames=18,
     least_accuracy=1 / 3,  # twice that of guessing
     recipes={
-        # As by default: features are cached, cells are isolated, and the head is cross-fitted.
+        # `standard`: features are cached, regions are isolated, a finder is fitted, and the head is cross-fitted.
         "protopnet": {
             "data": _DATA | {"folds": 3},
             "backbone": _RANDOM,
-            "network": {"input_size": 128},
             "augmentation": {"views": 1},
             "export": _EXPORT,
         },
@@ -54,6 +53,7 @@ TINY = Size(
     least_accuracy=0.75,
     recipes={
         "protopnet": {
+            "base": "fast",
             "data": _DATA | {"folds": 0},
             "backbone": _RANDOM | {"stages": [1]},
             "network": {"input_size": 32, "cell_size": 8, "prototypes_per_class": 2},

@@ -5,7 +5,6 @@ import torch
 
 from gpu.report import Unavailable
 from gpu.serving import unseen_frames
-from lithoscope.classifier import load_engine
 from lithoscope.doctor.probe import TOLERANCE, largest_gap, sample_tiles
 from lithoscope_training.config.recipes import make_recipe
 from lithoscope_training.core.checkpoint import BEST, load_checkpoint, run_folder
@@ -49,12 +48,13 @@ def export(model, device, least_accuracy):
 def compare(model, device):
     """It shows CUDA's arithmetic beside the CPU's even where ONNX Runtime was built without CUDA."""
     best = load_checkpoint(run_folder(model) / BEST)
-    network = family_of(best.state.recipe).load(best).to(device).eval()
-    tiles = sample_tiles(unseen_frames(model.parent)[:4], best.state.preprocessing.input_size)
-    expected = load_engine(model, "cpu").network.run(tiles)
+    network = family_of(best.state.recipe).load(best)
+    frames = unseen_frames(model.parent)[:4]
+    tiles = torch.from_numpy(np.stack(sample_tiles(frames, best.state.preprocessing.input_size)))
+    expected = [output.numpy() for output in network(tiles)]
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        outputs = network(torch.from_numpy(np.stack(tiles)).to(device))[: len(expected)]
+        outputs = network.to(device)(tiles.to(device))
     gap = largest_gap([output.cpu().numpy() for output in outputs], expected)
     if gap > TOLERANCE:
         raise AssertionError(f"the outputs differ by {gap:.1e}")
-    return f"outputs within {gap:.0e} of ONNX Runtime's on the CPU"
+    return f"outputs within {gap:.0e} of the CPU's"

@@ -38,7 +38,7 @@ class Gate:
     """Stands before the network. `hold` decides, from the number of the call, which ones wait."""
 
     def __init__(self, network):
-        self._run, network.run = network.run, self.run
+        self._run, network.graph.run = network.graph.run, self.run
         self.opened, self.calls, self.hold, self.error = threading.Event(), 0, lambda call: False, None
         self.request = None  # the context of the one that came last
 

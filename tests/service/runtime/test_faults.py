@@ -18,7 +18,7 @@ SMALL = encode(swatches())
 
 def test_a_model_that_cannot_run_never_gets_a_port():
     model = load_model(Settings(model=TINY, device="cpu"))
-    model._engine.network.run = lambda tiles: 1 / 0
+    model._engine.network.graph.run = lambda tiles: 1 / 0
     with pytest.raises(DeviceError, match="does not run"):
         create_app(model, Settings())
 
