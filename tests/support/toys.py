@@ -88,10 +88,11 @@ def flow_recipe(**sections):
 
 
 def write_recipe(path, sections):
+    """On the base `fast`."""
     lines = [
         f"{name}.{key} = {json.dumps(value)}" for name in sections for key, value in sections[name].items()
     ]
-    path.write_text("\n".join(lines))
+    path.write_text("\n".join(['base = "fast"', *lines]))
     return path
 
 

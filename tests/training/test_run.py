@@ -227,7 +227,7 @@ def test_a_nan_stops_the_run_with_its_cause(targets, tmp_path):
     stored = timm.create_model("resnet18").state_dict()
     stored["conv1.weight"][0] = torch.nan
     save_file(stored, tmp_path / "w.safetensors")
-    with pytest.raises(TrainingError, match=r"cycle 1, features, epoch 1: cross-entropy.*NaN.*conv1\.weight"):
+    with pytest.raises(TrainingError, match=r"the start: the features turned NaN.*conv1\.weight"):
         train(targets, tmp_path / "model", toy_recipe(backbone={"weights": str(tmp_path / "w.safetensors")}))
     assert not (tmp_path / "model").exists()
     assert not (tmp_path / "model.run/cache").exists()
@@ -242,8 +242,8 @@ def test_a_folder_in_the_way_is_refused_before_any_work(targets):
 def test_a_damaged_or_newer_checkpoint_is_refused(trained, tmp_path):
     source = run_folder(trained) / BEST
     (tmp_path / "cut").write_bytes(source.read_bytes()[:-9])
-    save_file(load_file(source), tmp_path / "newer", {"lithoscope": '{"format": 3}'})
-    for name, cause in (("cut", "is damaged"), ("newer", "format 3, newer"), ("none", "no checkpoint")):
+    save_file(load_file(source), tmp_path / "newer", {"lithoscope": '{"format": 4}'})
+    for name, cause in (("cut", "is damaged"), ("newer", "format 4, newer"), ("none", "no checkpoint")):
         with pytest.raises(TrainingError, match=cause):
             load_checkpoint(tmp_path / name)
 

@@ -88,7 +88,8 @@ def test_a_small_target_is_explained_by_its_own_colour_and_its_box_holds_the_pea
     assert max(DESCRIPTORS, key=dict(first.descriptors.local).get) == "hue"
     for entry in result.prototypes:
         assert {entry.label, entry.descriptors.rival} == {"red", "blue"}
-        values, box = np.array(entry.heatmap.values, float), entry.box
+        steps, box = np.array(entry.heatmap.values, float), entry.box
+        values = steps.reshape(8, 2, 8, 2).mean(axis=(1, 3))  # of each cell
         cell = SIZE // len(values)
         inside = values[box.y // cell :, box.x // cell :][: box.height // cell, : box.width // cell]
         assert np.nanmax(inside) == np.nanmax(values)

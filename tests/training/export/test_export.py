@@ -69,13 +69,14 @@ def test_each_prototype_is_a_training_cell_of_its_class_and_its_picture_shows_it
         assert top < y < bottom
         assert max(x - left, right - x, y - top, bottom - y) < 4 + SIZE / 8 + 0.5
         boxed = image[round(top) : round(bottom), round(left) : round(right)]
-        assert np.array_equal(from_png(engine.bundle.files[info.picture]), resize(boxed, 224, 224))
+        assert np.array_equal(from_png(engine.bundle.files[info.picture]), resize(boxed, 64, 64))
     assert len(specimens) == 4
 
 
 def test_neighbours_are_the_nearest_image_in_each_of_the_nearest_other_groups(checkpoint, dataset, engine):
     samples = dataset.split("train")
-    peaks = engine.network.run([pixels(sample) for sample in samples]).similarity.max(axis=(2, 3))
+    steps = engine.network.run([pixels(sample) for sample in samples]).similarity
+    peaks = steps.reshape(*steps.shape[:2], 8, 2, 8, 2).mean(axis=(3, 5)).max(axis=(2, 3))
     for p, (origin, info) in enumerate(
         zip(checkpoint.state.origins, engine.manifest.prototypes, strict=True)
     ):
@@ -258,9 +259,8 @@ def test_real_tiles_train_and_serve_well_above_chance(tmp_path):
     (tmp_path / "some.csv").write_text("\n".join(["path,label,group,split", *lines]), encoding="utf-8")
     recipe = make_recipe(
         {
+            "base": "fast",
             "data": {"folds": 0},
-            "network": {"input_size": 128},
-            "schedule": {"cycles": 1},
             "export": {"descriptor_images": 24},
         }
     )

@@ -103,7 +103,7 @@ def test_files_are_found_beside_the_grid(grid, tmp_path):
         ('[vary]\nloss = ["cic", "hinge"]', "loss.name: Input should be"),
         ("[vary]\nprototypes = [1]\nnetwork.prototypes_per_class = [2]", "given twice"),
         ('[vary]\nloss = ["ce"]\n[[variants]]\nloss = "cic"', "and also in"),
-        ('[[variants]]\nname = "a"\nloss = "cic"\n[[variants]]\nname = "a"', "both be called a"),
+        ('[[variants]]\nname = "a"\nloss = "ce"\n[[variants]]\nname = "a"', "both be called a"),
         ('fine_tune = "time"\nmodels = ["fine-tuned"]', 'needs "prototypes"'),
     ],
 )

@@ -90,7 +90,7 @@ class FlowTrainer(Trainer[ProtoFlow]):
         network, tiles = self._network, self._tiles
         predicted, costs = [], []
         for part in batches(tiles.val, _BATCH):
-            similarity, _, _, bits, _ = network(torch.from_numpy(tiles.pixels.read(part)).to(self._device))
+            similarity, *_, bits, _ = network(torch.from_numpy(tiles.pixels.read(part)).to(self._device))
             densities = network.scale * similarity.unflatten(1, network.mixtures.shares.shape)
             predicted += densities.logsumexp(dim=2).argmax(dim=1).tolist()
             costs.append(bits)

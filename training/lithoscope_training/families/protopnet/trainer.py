@@ -94,6 +94,8 @@ class ProtoPNetTrainer(Trainer[ProtoPNet]):
         }
         network = self._recipe.network
         if not state.steps_done and network.start == "regression" and network.addon == "normalised":
+            first = self._source.cached(self._processes.shard(self._tiles.train)[:1])[0]
+            require_finite({"the features": first.sum()}, self._network, "the start")
             start_head(self._network.head, self._source, self._tiles, self._weights, network)
         elif not state.steps_done and network.standardise:
             features, counted = self._source.cached(
