@@ -12,14 +12,13 @@ import numpy as np
 from lithoscope.image.arrays import FloatArray
 
 Tint = tuple[float, float]  # see `measure_tint`
-_MARGIN = 0.25  # about the shift that the network bears
 
 
-def fit_light(tints: Iterable[FloatArray | None], rate: float) -> tuple[Tint, Tint] | None:
+def fit_light(tints: Iterable[FloatArray | None], rate: float, margin: float) -> tuple[Tint, Tint] | None:
     """The least and the most, from held-out frames. None if none showed tissue beside its stone."""
     if not (seen := [tint for tint in tints if tint is not None]):
         return None
-    low, high = np.quantile(seen, [rate, 1 - rate], axis=0) + np.array([[-_MARGIN], [_MARGIN]])
+    low, high = np.quantile(seen, [rate, 1 - rate], axis=0) + np.array([[-margin], [margin]])
     return tuple(low.tolist()), tuple(high.tolist())
 
 

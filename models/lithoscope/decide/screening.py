@@ -23,6 +23,7 @@ _SHARPNESS_MARGIN = (1.25, 2.0)
 _BLUR_MARGIN = (1.05, 1.15)
 _DISTANCE_MARGIN = (1.1, 1.3)
 _LEAST_TINT_DISTANCE = (3.0, 4.0)
+_LIGHT_MARGIN = (0.25, 0.75)
 _DARK_MARGIN = 2.0
 _SIMILARITY_MARGIN = 2.0
 _LEAST_GLARE = 0.3  # the limit where the held-out tiles have none
@@ -164,7 +165,7 @@ def fit_limits(
         min_colour=min(_GREY, np.quantile(colour, rate) / 2),
         max_feature_distance=beyond([ood.features.distance(tile.features) for ood, tile in tiles]),
         max_tint_distance=max(margin(_LEAST_TINT_DISTANCE), tint),
-        light=fit_light((image.tissue_tint for image, *_ in images), rate),
+        light=fit_light((image.tissue_tint for image, *_ in images), rate, margin(_LIGHT_MARGIN)),
     )
     if images[0][1].preprocessing.finds_stone:  # otherwise the background would count in it
         stone = beyond([mean_ood_distance(outputs, ood) for ood, outputs in frames])

@@ -28,7 +28,7 @@ from lithoscope_training.run import fit, train
 from support.toys import surface
 
 SIDE = 256
-HUES = {"COM": 50, "CYS": 200}
+HUES = {"COM": 50, "CYS": 90}
 RECIPE = make_recipe(
     {
         "base": "fast",
