@@ -70,7 +70,7 @@ class OodDetector:
 
     def to_json(self) -> bytes:
         fits = {
-            name: {part: values.astype(float).round(5).tolist() for part, values in fit._asdict().items()}
+            name: {part: values.astype(float).round(4).tolist() for part, values in fit._asdict().items()}
             for name, fit in vars(self).items()
             if fit
         }

@@ -93,6 +93,10 @@ class Explanation:
     def _maps(self) -> FloatArray:
         return merge_maps(self._outputs, self._layout.lattice)
 
+    def _asked_about(self, tile: Box) -> Box:
+        """A tile around the stone shows no more than the region of interest."""
+        return clip(tile, self._layout.roi) if self._layout.roi and self._layout.only_stone else tile
+
     def _heatmaps(self) -> FloatArray:
         """Those of a tile around the stone cover all of it, with the corners that are too small to count."""
         if not self._layout.only_stone:
@@ -117,7 +121,7 @@ class Explanation:
         for p in np.lexsort((-similarity, -to_leader)).tolist():
             prototype, output = manifest.prototypes[p], self._outputs[self._best[p]]
             if prototype.whole:
-                box = output.box
+                box = self._asked_about(output.box)
             elif self._references:
                 box = peak_box(maps[p], lattice, len(output.cells), bounds)
             else:

@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 
 from lithoscope.image.arrays import FloatArray, Mask
-from lithoscope.image.geometry import Box, box_between, intersect
+from lithoscope.image.geometry import Box, box_between
 
-_SIDE = 256  # of the mask on which an outline is cut
 _TOLERANCE = 0.7  # in pixels of the mask: its steps are no part of the outline
 
 
@@ -44,12 +43,6 @@ class Outline:
             points = (polygon - (box.x, box.y)) * scale - 0.5
             cv2.fillPoly(mask, [np.rint(16 * points).astype(np.int32)], 1, shift=4)
         return mask > 0
-
-    def within(self, box: Box) -> "Outline":
-        """The part that lies in a box."""
-        if not self or (part := intersect(self.bounds, box)) == self.bounds:
-            return self
-        return Outline.of(self.mask(part, _SIDE), part) if part else Outline()
 
     def points(self) -> list[list[tuple[int, int]]]:
         """As a result gives it."""

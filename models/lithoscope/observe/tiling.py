@@ -6,6 +6,7 @@ from itertools import product
 from math import ceil, isclose
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 
 from lithoscope.bundle.manifest import Preprocessing
@@ -29,7 +30,7 @@ _MOST_CELLS = 256  # along a side, which bounds the heatmaps of very long pictur
 _MOST_SHARED_CELLS = 32  # along a side, for the tiles to be taken from one picture
 _ROUNDED_FROM = 25  # pixels along a cell; rounding then changes the scale by 2% at most
 _LEAST_STONE = 0.12  # of the view's size: a smaller stone shows no surface
-_LEAST_PART = 0.5  # of the stone's side: the tile of a region of interest is no smaller
+_DOUBLINGS = 5  # of the number of reflections
 _FOCUS_TILE = 128  # blur is measured at the scale at which a tile has at most this side,
 _FOCUS_PITCH = 4  # and fibres lie at most this far apart: what they cannot resolve is no fault of focus
 
@@ -61,6 +62,7 @@ class Layout:
     focus: Focus
     stone: Outline | None = None  # None unless a stone finder was given
     only_stone: bool = False  # whether the tiles are black around it
+    roi: Box | None = None
 
     def cut(self, box: Box, size: int) -> Pixels:
         """A square of the frame, with no more in it than the network is shown."""
@@ -125,7 +127,7 @@ def lay_tiles(
         blur = measure_blur(frame, view, scale)
     # A single tile enlarges its region, which may then lack detail however sharp the frame.
     focus = Focus(blur, excuses_smoothness=roi is not None and not single and blur < SLIGHT_BLUR)
-    return Layout(view, lattice, tiles, frame, focus, stone, by_stone)
+    return Layout(view, lattice, tiles, frame, focus, stone, by_stone, roi)
 
 
 def _cut(frame: Pixels, view: View, stone: Outline | None, box: Box, size: int) -> tuple[Pixels, Mask]:
@@ -137,22 +139,52 @@ def _cut(frame: Pixels, view: View, stone: Outline | None, box: Box, size: int) 
 def _stone_tile(
     frame: Pixels, view: View, stone: Outline, region: Box, preprocessing: Preprocessing
 ) -> tuple[Lattice, list[Tile]]:
-    """The square around the part of the stone that lies in the region, so that distance matters little.
+    """The square around the stone, so that distance matters little.
 
-    Without a stone, it is the square around the region, from which the picture's faults are told.
+    If the region holds only a part of the stone, that part is mirrored over the rest. The network then sees
+    a whole stone at its usual scale, and nothing from beyond the region. Without a stone, the tile is the
+    square around the region, from which the picture's faults are told.
     """
-    size, grid, found = preprocessing.input_size, preprocessing.grid, stone.within(region)
-    whole_side = max(stone.bounds.width, stone.bounds.height) if stone else 0
-    found = found if whole_side >= _LEAST_STONE * view.size else Outline()
-    part = found.bounds if found else region
-    side = max(part.width, part.height, round(_LEAST_PART * whole_side))
+    size, grid = preprocessing.input_size, preprocessing.grid
+    large = bool(stone) and max(stone.bounds.width, stone.bounds.height) >= _LEAST_STONE * view.size
+    part = stone.bounds if large else region
+    side = max(part.width, part.height)
     left, top = part.x + (part.width - side) // 2, part.y + (part.height - side) // 2
     box = Box(x=left, y=top, width=side, height=side)
-    pixels, inside = _cut(frame, view, found, box, size)
-    shares = coverage(inside, grid)
-    cells = (shares > 0) & (shares >= shares.max() / 2)
-    tile = Tile(0, 0, box, pixels, inside, cells, cells, stone=cells & bool(found))
+    pixels, inside = _cut(frame, view, stone if large else None, box, size)
+    context = _mostly(inside, grid)
+    if large and region != view.bounds:
+        if not (inside & polygon_mask(corners(region), box, size)).any():
+            return _stone_tile(frame, view, Outline(), region, preprocessing)
+        # Mirroring less than a cell would make a pattern that the stone does not have.
+        wider = np.maximum(0, side / grid - np.array([region.width, region.height])) / 2
+        chosen = inside & polygon_mask(
+            corners(region) + wider * np.sign(corners(region) - corners(region).mean(axis=0)), box, size
+        )
+        pixels, inside = black_out(_mirrored(pixels, chosen), inside), chosen
+    cells = _mostly(inside, grid)
+    tile = Tile(0, 0, box, pixels, inside, cells, context | cells, stone=(context | cells) & large)
     return Lattice(left, top, side / grid, grid, grid), [tile] if cells.any() else []
+
+
+def _mostly(inside: Mask, grid: int) -> Mask:
+    shares = coverage(inside, grid)
+    return np.asarray((shares > 0) & (shares >= shares.max() / 2))
+
+
+def _mirrored(picture: Pixels, kept: Mask) -> Pixels:
+    """Every other pixel is reflected in the nearest kept one, again and again, until it lands on one."""
+    nearest = cv2.distanceTransformWithLabels(
+        (~kept).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )[1]
+    mirrors = np.argwhere(kept)[nearest - 1]
+    reflected = np.abs(2 * mirrors - np.moveaxis(np.indices(kept.shape), 0, -1))
+    reflected = np.minimum(reflected, 2 * (len(kept) - 1) - reflected)  # and in the picture's edges
+    sources = (reflected @ (len(kept), 1)).ravel()
+    for _ in range(_DOUBLINGS):
+        sources = sources[sources]
+    sources = (mirrors @ (len(kept), 1)).ravel()[sources]
+    return np.reshape(picture.reshape(-1, 3)[sources], picture.shape)
 
 
 def _spaced_tiles(

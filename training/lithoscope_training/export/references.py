@@ -20,7 +20,7 @@ from lithoscope_training.errors import TrainingError
 NEIGHBOURS = 4
 _SIDE = 224  # of a tile that is shown around its reference
 _SIDES = 64, 448  # between these, a reference keeps the size that it has in its source
-_NEIGHBOUR_SIDE = 80
+_NEIGHBOUR_SIDE = 64
 
 
 class Match(NamedTuple):

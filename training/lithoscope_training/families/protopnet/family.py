@@ -92,7 +92,7 @@ class ProtoPNetFamily(Family[ProtoPNet]):
         ):
             info = prototype_info(state, owner, origin.number).model_copy(update={"whole": whole or None})
             files[info.picture] = crop.picture
-            if source_views:
+            if source_views and not whole:
                 source = info.picture.replace(".png", "-source.png")
                 files[source] = crop.source
                 info = info.model_copy(update={"source": source, "source_box": crop.box})

@@ -266,7 +266,9 @@ def run_pruning(
     state = state.model_copy(update={"origins": [state.origins[p] for p in kept]})
     tensors = {f"network.{key}": value for key, value in network.state_dict().items()}
     # Pictures that were withheld from the first bundle must not come back with the second.
-    source_views &= bool(earlier.prototypes[0].source) if earlier else state.recipe.export.source_views
+    source_views &= (
+        any(entry.source for entry in earlier.prototypes) if earlier else state.recipe.export.source_views
+    )
     manifest = export_bundle(
         Checkpoint(state, tensors), dataset, out, source_views=source_views, device=device, origin=beside
     )
