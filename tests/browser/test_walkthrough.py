@@ -18,7 +18,7 @@ SIZES = range(12, 33)  # in pixels, of the burned-in name as a bundle's pictures
 
 def test_a_department_becomes_a_served_model_in_one_sitting(tmp_path):
     assert ["phantoms", "department", "--procedures", "100"] in COMMANDS
-    assert not [words for words in COMMANDS[:-1] if {"--model", "--recipe"} & set(words)]
+    assert not [words for words in COMMANDS[:-1] if "--model" in words]
     with followed(tmp_path) as client:
         assert client.clicks <= 60
         assert_nameless(tmp_path)

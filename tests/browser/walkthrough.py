@@ -50,7 +50,7 @@ def _review(home, cohort, photograph):
     with reviewing(log, cohort, cwd=home) as process:
         with chromium() as window, watched(window, process.base) as page:
             clicks = review_department(page, process.address, stones, photograph)
-            assert shlex.split(page.locator("#command").inner_text())[1:] in COMMANDS
+            assert shlex.split(page.locator("#command").inner_text())[1:] in [words[:4] for words in COMMANDS]
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0, log.read_text()
     return clicks

@@ -21,7 +21,7 @@ FULL = Size(
     frames=18,
     least_accuracy=1 / 3,  # twice that of guessing
     recipes={
-        # `standard`: features are cached, regions are isolated, a finder is fitted, and the head is cross-fitted.
+        # `standard`: features are cached, a finder is fitted, and the head is cross-fitted.
         "protopnet": {
             "data": _DATA | {"folds": 3},
             "backbone": _RANDOM,

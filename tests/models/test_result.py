@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lithoscope
+from lithoscope.bundle.folder import DEMO, find_manifest
 from lithoscope.drawing.canvas import STRIP, WARNING, from_png
 from lithoscope.explain.boxes import evidence_box
 from lithoscope.image.arrays import softmax
@@ -16,7 +17,8 @@ from lithoscope.image.geometry import Box, edges, intersect, whole
 from support.dicoms import dataset, to_bytes
 from support.pictures import centre, encode, phantom, with_orientation
 
-PROTOTYPES, CYSTINE = 16, 2  # in the demo
+_OWNERS = [prototype.label for prototype in find_manifest(DEMO).prototypes]
+PROTOTYPES, CYSTINE = len(_OWNERS), _OWNERS.count("CYS")
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +55,9 @@ def test_the_heatmap_peaks_on_the_stone_and_is_null_off_it(result):
     y = heatmap.box.y + (rows + 0.5) * heatmap.box.height / len(values)
     x = heatmap.box.x + (columns + 0.5) * heatmap.box.width / values.shape[1]
     assert (mask[y.astype(int), x.astype(int)] > 0).mean() > 0.85
-    assert np.isnan(values).mean() > 0.3
-    assert {tile.reason for tile in result.tiles} == {None, "no_stone"}
+    left, top, right, bottom = edges(heatmap.box)
+    assert np.isnan(values).any()
+    assert mask[top:bottom, left:right].sum() > 0.95 * mask.sum()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
+from lithoscope.bundle.folder import DEMO, Bundle, read_bundle
+from lithoscope.bundle.manifest import Thresholds
+from lithoscope.engine import Engine
 from lithoscope.image.geometry import resize
 from lithoscope_training.phantoms.scene import render
 
@@ -22,6 +25,17 @@ def phantom(labels, number):
 @cache
 def _phantom(labels, number):
     return render(np.random.default_rng([4242, number, *"".join(labels).encode()]), labels)
+
+
+def tiled_demo():
+    """The demo, made to cover a frame with tiles as a model of patches does, and to doubt none of them."""
+    bundle = read_bundle(DEMO)
+    preprocessing, calibration = bundle.manifest.preprocessing, bundle.manifest.calibration
+    changes = {
+        "preprocessing": preprocessing.model_copy(update={"tiling": "patches"}),
+        "calibration": calibration.model_copy(update={"thresholds": Thresholds()}),
+    }
+    return Engine(Bundle(bundle.manifest.model_copy(update=changes), bundle.files), "cpu")
 
 
 def encode(picture, format="PNG", **options):

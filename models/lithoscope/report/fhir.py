@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from lithoscope.drawing.canvas import from_png, to_png
+from lithoscope.image.geometry import resize
 from lithoscope.io.terminal import printable
 from lithoscope.report.codes import SiteCodes
 from lithoscope.report.findings import TITLE, Findings
@@ -233,11 +234,13 @@ class _Bundle:
 
 
 def _fitted(png: bytes) -> bytes:
-    """The sheet in as many shades as fit. Unlike a smaller picture, that keeps its text sharp."""
-    fitted = png
-    for step in (4, 8, 16):
-        if len(fitted) > _PICTURE_BYTES:
-            fitted = to_png(from_png(png) // step * step + step // 2)
+    """The sheet in as many shades as fit, which keeps its text sharp. Only then is it made smaller."""
+    fitted, steps, scale = png, [4, 8, 16], 1.0
+    while len(fitted) > _PICTURE_BYTES:
+        picture = from_png(png)
+        step, scale = (steps.pop(0), scale) if steps else (16, 0.8 * scale)
+        picture = resize(picture, round(scale * picture.shape[1]), round(scale * len(picture)))
+        fitted = to_png(picture // step * step + step // 2)
     return fitted
 
 

@@ -47,14 +47,15 @@ def test_a_gpu_gets_one_shape_and_gives_what_the_cpu_does(gpu):
     assert {batch.shape for batch in gpu.batches} == {(ours.graph.batch_size, *ours.graph.shape)}
 
 
-def test_a_frames_cells_reach_a_gpu_in_one_batch_and_its_explanation_in_a_few(gpu, demo, frame):
+def test_a_frame_reaches_a_gpu_in_one_batch_for_each_graph_and_its_explanation_in_a_few(gpu, demo, frame):
     model = lithoscope.load(device="cuda")
+    model.classify(frame, descriptors="none")  # it reads the graph's constants once
     gpu.batches.clear()
     model.classify(frame, descriptors="none")
-    assert len(gpu.batches) == 1
+    assert [batch.shape for batch in gpu.batches] == [(8, 224, 224, 3), (64, 64, 64, 3)]
     ours, expected = model.classify(frame), demo.classify(frame)
     assert len(gpu.batches) <= 6
-    assert {batch.shape for batch in gpu.batches} == {(256, 32, 32, 3)}
+    assert len({batch.shape for batch in gpu.batches}) == 2
     assert dict(ours.prototypes[0].descriptors.local) == pytest.approx(
         dict(expected.prototypes[0].descriptors.local), abs=1e-4
     )

@@ -118,9 +118,9 @@ def test_a_truncated_video_says_so(case, tmp_path):
 
 
 def test_one_familiar_frame_among_unfamiliar_ones_of_a_stone_is_not_ok(case, frame):
-    tinted = [(phantom(["CYS"], number).frame * (0.72, 1, 1)).astype(np.uint8) for number in (2, 3)]
+    tinted = [(phantom(["CYS"], number).frame * (0.55, 1, 1)).astype(np.uint8) for number in (2, 3)]
     result = case([*tinted, frame])
-    assert [f.reason for f in result.frames] == ["unfamiliar", "unfamiliar", None]
+    assert [f.reason for f in result.frames] == ["light", "unfamiliar", None]
     assert (result.status, result.reasons[0].code, result.plausible) == ("uncertain", "unfamiliar", ["CYS"])
 
 

@@ -17,8 +17,8 @@ RATE = 10
 @cache
 def view(sign):
     """U and W are two types, ? is a stone of a colour that the demo does not know, and a dot is tissue."""
-    frame = phantom({"U": ["UA"], "W": ["WW"], "?": ["CYS"], ".": []}[sign], 1 + (sign == "?")).frame
-    frame = (frame * (0.72, 1, 1)).astype(np.uint8) if sign == "?" else frame
+    frame = phantom({"U": ["UA"], "W": ["WW"], "?": ["CYS"], ".": []}[sign], 1 + 2 * (sign == "?")).frame
+    frame = (frame * (0.55, 1, 1)).astype(np.uint8) if sign == "?" else frame
     small = resize(np.pad(frame, ((0, 0), (0, 1280 - frame.shape[1]), (0, 0))), 848, 480)
     return cv2.imencode(".jpg", small[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 92))[1].tobytes()
 

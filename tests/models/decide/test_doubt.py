@@ -57,7 +57,9 @@ def test_what_cannot_be_judged_is_rejected_with_its_reason(demo, frame, name):
     picture = spoil(frame)
     result = demo.classify(picture)
     assert result.status == "rejected"
-    assert {reason.code for reason in result.reasons} & ({code} if code else {"no_stone", "unfamiliar"})
+    assert {reason.code for reason in result.reasons} & (
+        {code} if code else {"no_stone", "unfamiliar", "light"}
+    )
     assert (result.prediction, result.plausible, result.classes, result.prototypes) == (None, [], [], [])
     assert all(tile.reason and not tile.used for tile in result.tiles)
     assert demo.sheet(picture, result).startswith(b"\x89PNG")

@@ -101,8 +101,8 @@ def test_a_stone_that_the_frames_edge_cuts_keeps_its_heatmap_in_scale_and_its_cr
     engine.finder = SimpleNamespace(find=lambda *_: Outline.of(mask > 0, whole(frame)))
     analysis = engine.analyse(frame)
     result, (tile,) = engine.explain(analysis, descriptors="none"), analysis.layout.tiles
-    entry, step = result.prototypes[0], tile.box.width / len(tile.cells)
-    assert tile.box.y + tile.box.height > len(frame) + step / 2
+    entry, step = result.prototypes[0], tile.box.width / analysis.used[0][1].match.heatmaps.shape[1]
+    assert tile.box.y + tile.box.height > len(frame) + 2 * step
     assert entry.heatmap.box.height / len(entry.heatmap.values) == pytest.approx(step, rel=0.15)
 
     as_whole = entry.model_copy(update={"whole": True, "box": result.tiles[0].box})

@@ -16,7 +16,7 @@ from lithoscope.image.geometry import Box, Lattice, edges, intersect
 from lithoscope.media.sources import read_frame
 from lithoscope.result import marked
 from support.needs import ROOT
-from support.pictures import phantom
+from support.pictures import phantom, tiled_demo
 
 FIXTURES = ROOT / "tests/fixtures"
 RED = next(FIXTURES.glob("format-1/data/red/*/private0.png"))
@@ -106,7 +106,7 @@ def test_an_old_bundle_explains_as_it_did_in_live_video_too(version):
 
 
 def test_descriptors_are_measured_in_the_best_of_the_tiles_that_hold_the_box():
-    engine = load_engine(None, "cpu")
+    engine = tiled_demo()
     analysis = engine.analyse(phantom(["CYS"], 0).frame)
     with patch.object(engine._references, "descriptors", wraps=engine._references.descriptors) as measure:
         result = engine.explain(analysis, descriptors="all", overlays="none")

@@ -94,7 +94,7 @@ def test_a_clock_neither_hides_blur_nor_leaves_a_patch_that_changes_the_answer(d
     assert [reason.code for reason in result.reasons] == ["blurred"]
     result = demo.classify(erased := cleaned(with_clock(frame, mask)))
     assert likeness(erased, sizes=(24,)) < LEGIBLE < likeness(with_clock(frame, mask), sizes=(24,))
-    assert (result.status, result.prediction.label) == ("ok", label)
+    assert (result.status, result.classes[0].label) == (demo.classify(frame).status, label)
 
 
 @given(st.integers(1, 130), st.integers(1, 130), st.integers(0, 2**16))

@@ -143,13 +143,18 @@ def test_a_server_that_is_sent_a_bundle_twice_has_one_report_and_no_second_patie
     assert set(re.findall(r'"reference": "(.*?)"', json.dumps(held))) <= addresses
 
 
-def test_the_sheet_of_a_grainy_frame_fits_a_servers_megabyte():
+@pytest.mark.parametrize("grain", [12, 256])
+def test_the_sheet_of_a_grainy_frame_fits_a_servers_megabyte(grain):
     findings = frame_findings(still("ok"))
-    grain = np.random.default_rng(0).integers(0, 256, findings.shown.pixels.shape, np.uint8)
-    findings = replace(findings, shown=findings.shown._replace(data=grain))
+    noise = np.random.default_rng(0).integers(0, grain, findings.shown.pixels.shape, np.uint8)
+    findings = replace(findings, shown=findings.shown._replace(data=findings.shown.pixels ^ noise))
     data, sheet = resources(bundle_of(findings), "Media")[0]["content"]["data"], findings.sheet()
     assert len(data) <= 10**6 < len(sheet) * 4 / 3
-    assert np.abs(from_png(base64.b64decode(data)).astype(int) - from_png(sheet)).max() <= 8
+    sent, sheet = from_png(base64.b64decode(data)), from_png(sheet)
+    if grain < 256:
+        assert np.abs(sent.astype(int) - sheet).max() <= 8
+    else:  # pure noise fits only in a smaller picture
+        assert len(sent) > 0.6 * len(sheet)
 
 
 def test_a_site_names_the_systems_of_its_identifiers(procedure):

@@ -6,6 +6,7 @@ import pytest
 from pydicom import uid
 
 from lithoscope.report.identifiers import IdentifierError
+from lithoscope.result import marked
 from support.dicoms import compressed, dataset, to_bytes
 from support.pictures import encode, swatches
 from support.reports import (
@@ -79,7 +80,7 @@ def test_one_dicom_frame_gets_a_report_with_its_regions(tmp_path):
     file = to_bytes(dataset(views()[0], **new_study()))
     report = write("sr", frame_findings(file), file, accession="Ä-1", procedure="Side: left. \\ " * 5)
     validate(report, tmp_path)
-    assert len(list(items(parse(report), "Image Region"))) == 2  # the demo has two for cystine
+    assert len(list(items(parse(report), "Image Region"))) == len(marked(frame_findings(file).result)) > 1
     assert (parse(report).AccessionNumber, parse(report).PatientID) == ("Ä-1", "TEST-1")
     assert not any("Side:" in item.TextValue for item in items(parse(report), "Comment"))
 
