@@ -62,9 +62,7 @@ lint: $(DEV)/installed
 
 demo: $(DEV)/installed  ## rebuild the shipped model, and the manual's pictures of it
 	rm -rf build/demo
-	$(DEV)/bin/lithoscope phantoms build/demo/phantoms --count 80 --seed 0
-	$(DEV)/bin/lithoscope phantoms build/demo/phantoms --count 50 --seed 1 --fibre-optic
-	cd build/demo/phantoms && mv WW Ia && mv WD IIa && mv UA IIIa && mv STR IVc && mv BRU IVd && mv CYS Va
+	$(DEV)/bin/python -c "import pathlib, lithoscope_training.phantoms.files as files; files.write_demo_set(pathlib.Path('build/demo/phantoms'))"
 	$(DEV)/bin/lithoscope train build/demo/phantoms --out build/demo/model --recipe training/lithoscope_training/families/protopnet/recipes/demo.toml
 	rm -rf models/lithoscope/demo
 	cp -r build/demo/model models/lithoscope/demo && chmod 755 models/lithoscope/demo

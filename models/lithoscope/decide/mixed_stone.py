@@ -12,9 +12,9 @@ import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
 from lithoscope.families.registry import family_of
-from lithoscope.image.arrays import FloatArray, softmax
+from lithoscope.image.arrays import FloatArray, Mask, softmax
 from lithoscope.image.geometry import Lattice, clip
-from lithoscope.observe.inference import Measurements, TileOutput, mean_logits, merge_scores
+from lithoscope.observe.inference import Measurements, TileOutput, mean_logits, merge_cover, merge_scores
 from lithoscope.result import MixturePart
 
 REGION_SCALE = 4.0  # from a region's similarity to a class's nearest reference, to its logit
@@ -29,8 +29,8 @@ def _can_be_mixed(outputs: list[TileOutput], manifest: Manifest) -> bool:
     return manifest.preprocessing.finds_stone or len(outputs) > 1
 
 
-def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest) -> FloatArray:
-    """Each cell's class index, or −1 where it cannot be told."""
+def _cell_logits(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest) -> tuple[FloatArray, Mask]:
+    """rows × columns × classes, and the cells that count."""
     maps = merge_scores(outputs, lattice)
     counted = ~np.isnan(maps[0])
     maps = np.where(counted, maps, 0)
@@ -43,6 +43,12 @@ def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest)
         logits = family_of(manifest).logits(
             np.stack([_neighbourhood(one) / neighbours for one in maps], axis=-1)
         )
+    return np.asarray(logits), counted
+
+
+def label_cells(outputs: list[TileOutput], lattice: Lattice, manifest: Manifest) -> FloatArray:
+    """Each cell's class index, or −1 where it cannot be told."""
+    logits, counted = _cell_logits(outputs, lattice, manifest)
     probabilities, confident = softmax(logits), _CONFIDENT_REGION if manifest.two_scales else _CONFIDENT
     labels = np.where(counted & (probabilities.max(axis=-1) >= confident), probabilities.argmax(axis=-1), -1)
     for k in () if manifest.two_scales else np.unique(labels[labels >= 0]):
@@ -89,6 +95,10 @@ def find_mixed_parts(used: list[TileOutput], frame: Measurements, manifest: Mani
     seen = [k for k in np.argsort(-shares) if shares[k] > manifest.calibration.thresholds.mixed_share]
     if len(seen) < 2:
         return []
+    if manifest.two_scales:  # regions are few, so those on the border between the types are divided
+        logits, counted = _cell_logits(used, frame.lattice, manifest)
+        shares[seen] = merge_cover(used, frame.lattice)[counted] @ softmax(logits[counted][:, seen] / 2)
+        seen.sort(key=lambda k: -shares[k])
     parts = []
     for k in seen:
         stats = cv2.connectedComponentsWithStats((labels == k).astype(np.uint8))[2][1:]

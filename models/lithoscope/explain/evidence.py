@@ -93,9 +93,9 @@ class Explanation:
     def _maps(self) -> FloatArray:
         return merge_maps(self._outputs, self._layout.lattice)
 
-    def _asked_about(self, tile: Box) -> Box:
+    def _asked_about(self, box: Box) -> Box:
         """A tile around the stone shows no more than the region of interest."""
-        return clip(tile, self._layout.roi) if self._layout.roi and self._layout.only_stone else tile
+        return clip(box, self._layout.roi) if self._layout.roi and self._layout.only_stone else box
 
     def _heatmaps(self) -> FloatArray:
         """Those of a tile around the stone cover all of it, with the corners that are too small to count."""
@@ -121,7 +121,7 @@ class Explanation:
         for p in np.lexsort((-similarity, -to_leader)).tolist():
             prototype, output = manifest.prototypes[p], self._outputs[self._best[p]]
             if prototype.whole:
-                box = self._asked_about(output.box)
+                box = output.box
             elif self._references:
                 box = peak_box(maps[p], lattice, len(output.cells), bounds)
             else:
@@ -136,7 +136,7 @@ class Explanation:
                 contribution=to_leader[p],
                 contributions=dict(zip(labels, contributions[:, p].tolist(), strict=True)),
                 sentence=None,
-                box=clip(box, bounds),
+                box=clip(self._asked_about(box), bounds),
                 heatmap=Heatmap(box=maps_box, values=_rows(heatmaps[p])),
                 descriptors=DescriptorPair(local=None, global_=prototype.descriptors, agreement=None),
                 overlay_png=None,

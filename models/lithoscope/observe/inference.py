@@ -11,7 +11,7 @@ from lithoscope.bundle.session import Maps, Network
 from lithoscope.families.base import Match
 from lithoscope.families.registry import family_of
 from lithoscope.image.arrays import FloatArray, Mask
-from lithoscope.image.geometry import Box, Lattice, spread, whole
+from lithoscope.image.geometry import Box, Lattice, coverage, spread, whole
 from lithoscope.image.outline import Outline
 from lithoscope.observe.quality import (
     Focus,
@@ -36,6 +36,7 @@ class TileOutput:
     box: Box
     match: Match
     cells: Mask  # g × g: those that count, in view and on the stone
+    cover: FloatArray  # g × g: how much of each shows something
     shows_stone: bool
     features: FloatArray  # the backbone's, averaged over the cells that count
     tint: FloatArray
@@ -110,6 +111,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
                 box=tile.box,
                 match=family.match(tile.pixels, similarity, cells, network),
                 cells=cells,
+                cover=coverage(tile.inside, len(cells)),
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
                 tint=measure_tint(tile.pixels, tinted),
@@ -143,6 +145,11 @@ def merge_heatmaps(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
 def merge_scores(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
     """Likewise, for the scores that each cell would have as a tile of its own."""
     return _merge(outputs, [output.match.cell_scores for output in outputs], lattice)
+
+
+def merge_cover(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
+    """Likewise, rows × columns."""
+    return np.asarray(_merge(outputs, [output.cover[None] for output in outputs], lattice)[0])
 
 
 def _merge(outputs: list[TileOutput], maps: list[FloatArray], lattice: Lattice) -> FloatArray:

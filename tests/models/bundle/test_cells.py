@@ -56,12 +56,13 @@ def test_tiles_that_share_their_cells_are_those_that_are_cut_alone(roi, rows, mo
     ours = engine.analyse(frame, roi=roi)
     monkeypatch.setattr("lithoscope.observe.tiling._MOST_SHARED_CELLS", 0)
     plain = engine.analyse(frame, roi=roi)
-    assert ours.assessment.answer.classes[0].label == plain.assessment.answer.classes[0].label == "WD"
+    logits = [analysis.assessment.observation.logits for analysis in (ours, plain)]
+    assert logits[0] == pytest.approx(logits[1], abs=0.1)
     for one, other in zip(ours.layout.tiles, plain.layout.tiles, strict=True):
         assert one.box == other.box
         assert np.abs(one.pixels.astype(int) - other.pixels)[one.inside & other.inside].mean() < 0.1
     tiles = [tile.pixels for tile in ours.layout.tiles]
-    assert counting(engine, lambda: engine.network.run(tiles))[1] < len(tiles) * 8
+    assert counting(engine, lambda: engine.network.run(tiles))[1] <= len(tiles) * 10 - 3 * (len(tiles) - 1)
     assert ours.layout.focus.blur == pytest.approx(plain.layout.focus.blur, rel=0.05)
 
 

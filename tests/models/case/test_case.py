@@ -121,7 +121,7 @@ def test_one_familiar_frame_among_unfamiliar_ones_of_a_stone_is_not_ok(case, fra
     tinted = [(phantom(["CYS"], number).frame * (0.55, 1, 1)).astype(np.uint8) for number in (2, 3)]
     result = case([*tinted, frame])
     assert [f.reason for f in result.frames] == ["light", "unfamiliar", None]
-    assert (result.status, result.reasons[0].code, result.plausible) == ("uncertain", "unfamiliar", ["CYS"])
+    assert (result.status, result.reasons[0].code, result.plausible) == ("uncertain", "light", ["CYS"])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import io
 import warnings
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pypdf
 import pytest
@@ -105,7 +106,10 @@ def test_a_whole_stone_is_called_so_and_a_reference_of_any_size_fills_its_place(
         text for text in ("Whole stone A", "(whole stone)", "Region B", "True colour") if text not in page
     ] == []
     shown = np.abs(from_png(findings.sheet()).astype(int) - (7, 99, 201)).max(axis=2) < 4
-    assert shown.sum() == pytest.approx(2 * 200**2, rel=0.03)
+    _, _, (_, *places), _ = cv2.connectedComponentsWithStats(shown.view(np.uint8))
+    assert len(places) == len(marked(findings.result))
+    for *_, width, height, area in places:
+        assert area == pytest.approx(max(width, height, 150) ** 2, rel=0.03)
 
 
 def test_a_result_without_descriptors_is_drawn_as_it_is(demo):

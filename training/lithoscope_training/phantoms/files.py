@@ -1,5 +1,6 @@
-"""Write phantoms as files: the shipped samples, or a labelled folder that `lithoscope train` reads."""
+"""Write phantoms as files: the shipped samples, the demo's training set, or a folder that `train` reads."""
 
+import csv
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +24,27 @@ def write_samples(folder: Path) -> None:
     for name, labels in _SAMPLES.items():
         frame = render(np.random.default_rng([_SAMPLES_SEED, *name.encode()]), labels).frame
         Image.fromarray(frame).save(folder / f"{name}.jpg", quality=95, subsampling=0)
+
+
+def write_demo_set(folder: Path) -> None:
+    """What the demo is trained on: pure, mixed and fibre-optic stones, and tissue alone."""
+    write_phantoms(folder, 80, 0)
+    write_phantoms(folder, 50, 1, fibre_optic=True)
+    write_phantoms(folder, 20, 2, mixed=True, no_stone=True)
+    subtypes, rows = {stone.label: stone.subtype for stone in STONES}, []
+    for path in sorted(folder.glob("*/*.png")):
+        label, mask, composition = path.parent.name, path.parent / "mask" / path.name, ""
+        if "+" in label:
+            values = np.asarray(Image.open(mask))
+            first = round(100 * (values == 255).sum() / (values > 0).sum())
+            label, composition = "mixed", f"{label.replace('+', f' {first}%+')} {100 - first}%"
+            Image.fromarray(values > 0).save(mask)
+        rows.append([path, subtypes.get(label, label), mask if mask.exists() else "", composition])
+    with (folder / "manifest.csv").open("w", newline="") as stream:
+        relative = (
+            [cell.relative_to(folder) if isinstance(cell, Path) else cell for cell in row] for row in rows
+        )
+        csv.writer(stream).writerows([["path", "label", "mask", "composition"], *relative])
 
 
 def write_phantoms(
