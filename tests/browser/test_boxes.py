@@ -1,6 +1,7 @@
 """Boxes are checked against the screen: what lies under one is looked for in the picture that was sent."""
 
 import base64
+import re
 
 import cv2
 import numpy as np
@@ -82,7 +83,7 @@ def test_boxes_sit_on_their_pixels_in_a_photo_that_exif_turns(viewer, frame, ori
 def test_a_dragged_region_is_the_one_classified(viewer, client, jpeg, frame):
     examine(viewer, jpeg)
     viewer.get_by_role("slider", name="Heatmap").fill("0")
-    mark = viewer.locator("#stage .mark.chosen").bounding_box()
+    mark = viewer.locator("#stage .pane").bounding_box()  # the stone is in its middle
     viewer.get_by_role("checkbox", name="Boxes").uncheck()
     x, y = round(mark["x"] + mark["width"] / 2), round(mark["y"] + mark["height"] / 2)
     with viewer.expect_request("**/classify?*roi=*") as request:
@@ -109,5 +110,5 @@ def test_boxes_that_coincide_at_an_edge_can_each_be_chosen_by_their_tag(viewer, 
     examine(viewer, jpeg)
     for letter in sorted(filter(None, (entry["mark"] for entry in result["prototypes"])), reverse=True):
         viewer.locator("#stage .tag", has_text=letter).click()
-        expect(viewer.get_by_role("radio", name=f"{letter} reference")).to_be_checked()
+        expect(viewer.get_by_role("radio", name=re.compile(f"^{letter} "))).to_be_checked()
     expect(button(viewer, "Clear the region")).to_be_hidden()

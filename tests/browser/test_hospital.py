@@ -23,6 +23,8 @@ def client(tmp_path_factory):
     bundle, folder = read_bundle(DEMO), tmp_path_factory.mktemp("hospital")
     content = bundle.manifest.model_dump() | {"demo": False, "warnings": [NAME]}
     content["classes"][-1] = {"label": LABEL, "name": NAME, "subtype": NAME}
+    by_type = content["calibration"]["thresholds"]["by_type"]
+    by_type[LABEL] = by_type.pop("CYS")
     pictures = [prototype["picture"] for prototype in content["prototypes"]]
     for prototype in content["prototypes"]:
         if prototype["label"] == "CYS":

@@ -104,7 +104,7 @@ def test_a_few_clicks_cover_every_type_and_bring_proposals_for_the_rest(page, re
     expect(page.get_by_role("row", name="Uric acid").get_by_role("cell")).to_contain_text(
         ["3", "3", "0", "9"]
     )
-    expect(page.locator("#lacking")).to_contain_text("at least 14 patients")
+    expect(page.locator("#lacking")).to_contain_text("about 14 patients")
     assert not serious_faults(page)
     rows = manifest(folder)
     for key, frame in review.cohort.records.frames.items():

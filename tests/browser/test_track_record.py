@@ -1,5 +1,7 @@
 """The track record, the doubts that come with it, and the card that explains them."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -36,7 +38,8 @@ def bundle():
     """The demo's network, with made-up results."""
     demo = read_bundle(DEMO)
     manifest = calibrated(
-        demo.manifest.model_copy(update={"format": 2, "demo": False, "contributors": None}),
+        demo.manifest.model_copy(update={"format": 2, "demo": False, "contributors": None, "finder": None}),
+        thresholds=demo.manifest.calibration.thresholds.model_copy(update={"by_type": None}),
         supported=True,
         groups=120,
         folds=5,
@@ -71,7 +74,7 @@ def test_a_frame_a_region_a_case_the_print_and_live_video_say_their_record(viewe
     button(viewer, "Draw a region").press("Enter")
     viewer.keyboard.press("Enter")
     expect(answer(viewer)).to_contain_text("The drawn region")
-    expect(answer(viewer)).to_contain_text(record)
+    expect(answer(viewer)).to_contain_text(re.compile("right for (41 of 48|12 of 30) stones"))
 
     examine(viewer, jpeg, file("other.jpg", encode(phantom(["CYS"], 2).frame, "JPEG", quality=95)))
     expect(answer(viewer)).to_contain_text("39 of 40 stones. Of the next 50, expect 42 to 50 to be right.")

@@ -307,7 +307,7 @@ def test_the_keyboard_alone_reaches_a_result_its_evidence_and_a_region(viewer):
     tab_to(viewer.get_by_role("slider", name="Heatmap"))
     press("Home")
     expect(viewer.locator("#stage .heat")).to_have_css("opacity", "0")
-    tab_to(viewer.get_by_role("radio", name="A reference"))
+    tab_to(viewer.get_by_role("radio", name=re.compile("^A ")))
     press("ArrowRight")
     expect(viewer.locator("#stage .mark.chosen")).to_have_text("B")
     tab_to(viewer.get_by_role("radio", name="Why Cystine?"), "Shift+Tab")

@@ -65,7 +65,7 @@ def test_back_from_a_page_that_has_the_tab_to_itself_leads_to_a_fresh_viewer(vie
         viewer.evaluate("history.back()")
         expect(button(viewer, "No stone phantom")).to_be_visible()
         examine(viewer, jpeg)
-        assert controls(viewer) == (True, False, "60")
+        assert controls(viewer) == (True, False, "100")
 
     examine(viewer, jpeg)
     viewer.get_by_role("checkbox", name="Whole picture").check()

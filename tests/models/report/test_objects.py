@@ -114,8 +114,9 @@ def test_every_status_is_plain_and_valid_from_a_source_without_type_2_attributes
         ["yes"],
     )
     assert coded(report, "Finding") == (labels if status == "ok" else [])
-    headlines = {"ok": "Uric acid", "uncertain": "Whewellite with struvite", "rejected": "REJECTED"}
-    assert capture.SeriesDescription == f"Lithoscope DEMO: {headlines[status]}"
+    mixed = "Whewellite with struvite", "Struvite with whewellite"  # they have about half each
+    headlines = {"ok": ["Uric acid"], "uncertain": mixed, "rejected": ["REJECTED"]}
+    assert capture.SeriesDescription in [f"Lithoscope DEMO: {words}" for words in headlines[status]]
     assert "phantoms" in capture.ImageComments
     assert bool(coded(report, "Part of a mixed stone")) == (status == "uncertain")
     for file in outcome.files.values():

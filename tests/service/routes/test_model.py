@@ -32,7 +32,7 @@ def test_every_link_of_a_result_is_a_different_picture_marked_as_demo(client, fr
     gallery = client.get("/prototypes").json()
     assert links == {entry["image_url"] for group in gallery["classes"] for entry in group["prototypes"]}
     pictures = {client.get(link).content for link in links}
-    assert len(pictures) == len(links) == 16
+    assert len(pictures) == len(links) == len(read_bundle(DEMO).manifest.prototypes)
     assert all(tuple(from_png(picture)[-1, -1]) == WARNING for picture in pictures)
 
 
@@ -40,10 +40,12 @@ def test_source_views_and_neighbours_are_the_bundles_own(client):
     bundle = read_bundle(DEMO)
     listed = [entry for group in client.get("/prototypes").json()["classes"] for entry in group["prototypes"]]
     for entry, stored in zip(listed, bundle.manifest.prototypes, strict=True):
-        assert entry["source_box"] == dict(stored.source_box)
+        assert entry["source_box"] == (None if stored.whole else dict(stored.source_box))
         links = [entry["source_url"], *(near["image_url"] for near in entry["neighbours"])]
         names = [stored.source, *(near.picture for near in stored.neighbours)]
-        assert [client.get(link).content for link in links] == [bundle.files[name] for name in names]
+        assert [link and client.get(link).content for link in links] == [
+            bundle.files.get(name) for name in names
+        ]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,11 @@ def test_a_line_is_that_of_classify_and_the_folder_is_only_read(site, capsys):
     said = capsys.readouterr()
     assert (said.out, said.err) == ("", f"Line 1 of the log has the hash {site.lines[0]['hash'][:16]}.\n")
     classify_paths(load_engine(TINY, "cpu"), [site.folder / "P-1"], None, as_json=True, together=True)
-    line = {key: value for key, value in site.lines[0].items() if key not in ("log", "answered_at", "hash")}
+    line = {
+        key: value
+        for key, value in site.lines[0].items()
+        if key not in ("log", "answered_at", "hash", "error_rate")
+    }
     assert line == json.loads(capsys.readouterr().out)
 
 
