@@ -59,7 +59,7 @@ def prepare(data: Path, cache: Path, recipe: ProtoPNetRecipe) -> Study:
     )
     tiles = cut_tiles(state.as_trained(dataset), preprocessing, recipe.data, cache)
     network = ProtoPNet(recipe, tiles.preprocessing, len(dataset.classes), pretrained=True).eval()
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     source = FeatureSource(network.backbone, tiles, recipe.augmentation, cache, cache / "shared")
     groups = np.array([tiles.sources[index][0].specimen for index in tiles.train])
     return Study(

@@ -94,7 +94,7 @@ class References:
             size, grid = manifest.preprocessing.input_size, manifest.preprocessing.grid
             own = [prototype.label == label for prototype in manifest.prototypes]
             regions = [not prototype.whole for prototype in manifest.prototypes]
-            chosen = manifest.prototypes[np.lexsort((family.weights, regions, own))[-1]]
+            chosen = manifest.prototypes[np.lexsort(np.array([family.weights, regions, own]))[-1]]
             picture = self._picture(chosen)
             side = size if family.generated or chosen.whole else size * box_cells(grid) // grid
             self._samples[label] = texture_sample(resize(picture, side, side), size)

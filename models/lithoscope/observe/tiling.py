@@ -177,7 +177,7 @@ def _mirrored(picture: Pixels, kept: Mask) -> Pixels:
     nearest = cv2.distanceTransformWithLabels(
         (~kept).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )[1]
-    mirrors = np.argwhere(kept)[nearest - 1]
+    mirrors = np.argwhere(kept)[nearest.astype(int) - 1]
     reflected = np.abs(2 * mirrors - np.moveaxis(np.indices(kept.shape), 0, -1))
     reflected = np.minimum(reflected, 2 * (len(kept) - 1) - reflected)  # and in the picture's edges
     sources = (reflected @ (len(kept), 1)).ravel()

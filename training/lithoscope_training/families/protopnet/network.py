@@ -98,7 +98,7 @@ class PrototypeHead(nn.Module):
     def embed(self, features: Tensor) -> Tensor:
         """N × L × C to cells z."""
         statistics = (part.chunk(len(self.addons)) for part in self.standardise.buffers())
-        inputs, scales = features.chunk(len(self.addons), dim=-1), []
+        inputs, scales = features.chunk(len(self.addons), dim=-1), list[Tensor]()
         for (first, *rest), part, mean, deviation in zip(self.addons, inputs, *statistics, strict=True):
             # Standardising the layer's weights in place of its many inputs is the same, and far quicker.
             weight = cast("Tensor", first.weight) / deviation
@@ -111,7 +111,8 @@ class PrototypeHead(nn.Module):
 
     def at_own_scale(self, z: Tensor) -> Tensor:
         """P × D, from one cell for each prototype."""
-        return z if self.whole_addon is None else torch.where(self.whole[:, None], *z.chunk(2, dim=-1)[::-1])
+        scales = z.chunk(len(self.addons), dim=-1)
+        return torch.where(self.whole[:, None], scales[-1], scales[0])
 
     def distances(self, z: Tensor) -> Tensor:
         """d = ‖z − p‖², N × L × P."""

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lithoscope.image.arrays import FloatArray
 from lithoscope_training.core.trainer import batches
 from lithoscope_training.data.tiles import TileSet
 from lithoscope_training.families.protopnet.network import PrototypeHead
@@ -47,7 +48,7 @@ def start_head(
         head.prototypes[members] = cluster(own, len(members))
 
 
-def _read(source: FeatureSource, indices: np.ndarray, view: int, device: torch.device) -> Tensor:
+def _read(source: FeatureSource, indices: FloatArray, view: int, device: torch.device) -> Tensor:
     """N × (1 + a few) × C: each tile's mean over the cells that count, and some of those cells."""
     found = [torch.empty(0, 1 + _CELLS, source.channels, device=device)]  # a process may have no tiles
     for part in batches(source.processes.shard(indices), 64):
@@ -92,7 +93,7 @@ def _embedding(cells: Tensor, regression: Tensor, recipe: NetworkRecipe) -> dict
     given = nn.functional.pad(telling, (0, 1))
     given[-1, -1] = 1
     explained = torch.linalg.pinv(inputs @ given) @ cells
-    unsaid = torch.eye(*inputs.shape[1:], cells.shape[1], device=cells.device) - given @ explained
+    unsaid = torch.eye(inputs.shape[1], cells.shape[1], device=cells.device) - given @ explained
     looks = unsaid @ _principal_axes(cells - inputs @ given @ explained, recipe.dimensions - rank)
     looks = looks / (inputs @ looks).std(dim=0, correction=0).sqrt().clamp(min=0.1)  # half whitened
     linear = torch.cat([telling, scaled(looks, recipe.appearance_weight)], dim=1)
