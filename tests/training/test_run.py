@@ -192,7 +192,7 @@ def test_a_killed_run_resumes_to_the_same_model(targets, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Resuming after step" in done.stderr
     assert "[1/" not in done.stderr
-    whole = fitted(targets, tmp_path / "whole", make_recipe(sections), seed=3)
+    whole = fitted(targets, tmp_path / "whole", make_recipe({"base": "fast"} | sections), seed=3)
     assert same(load_checkpoint(tmp_path / "model.run" / LAST).tensors, whole.tensors)
     assert lithoscope.load(tmp_path / "model").classify(next(targets.rglob("*.png"))).classes
 
