@@ -87,14 +87,17 @@ def test_a_dragged_region_is_the_one_classified(viewer, client, jpeg, frame):
     viewer.get_by_role("checkbox", name="Boxes").uncheck()
     x, y = round(mark["x"] + mark["width"] / 2), round(mark["y"] + mark["height"] / 2)
     with viewer.expect_request("**/classify?*roi=*") as request:
-        viewer.mouse.move(x + 70, y + 50)
+        viewer.mouse.move(x + 140, y + 100)
         viewer.mouse.down()
-        viewer.mouse.move(x - 70, y - 50, steps=3)
+        viewer.mouse.move(x - 140, y - 100, steps=3)
         viewer.mouse.up()
     expect(answer(viewer)).to_contain_text("The drawn region")
     roi = roi_in(request.value.url)
     box = dict(zip(KEYS, map(int, roi.split(",")), strict=True))
-    dragged = {"x": x - 70, "y": y - 50, "width": 140, "height": 100}
+    pane = viewer.locator("#stage .pane").bounding_box()  # a shorter answer leaves it more room
+    scale = pane["width"] / mark["width"]
+    left, top = (pane[at] + scale * (start - mark[at]) for at, start in (("x", x - 140), ("y", y - 100)))
+    dragged = {"x": left, "y": top, "width": 280 * scale, "height": 200 * scale}
     check_on_screen(viewer, frame, [(dragged, box)])
     assert viewer.locator(".drawn .region").bounding_box() == pytest.approx(dragged, abs=2)
     direct = client.post(f"/classify?roi={roi}&overlays=none", content=jpeg["buffer"]).json()

@@ -35,6 +35,9 @@ def test_the_gallery_shows_each_prototype_in_its_source_view_and_each_profile(pa
         expect(card).to_contain_text(f"weight {prototype['weight']:.2f}")
         assert bars(card) == pytest.approx(prototype["descriptors"]["global"], abs=0.006)
         source = card.get_by_alt_text("The source view")
+        if prototype["whole"]:  # its picture is all of its view
+            expect(card).not_to_contain_text("source view")
+            continue
         view, mark = source.bounding_box(), card.locator(".mark").bounding_box()
         mark["x"], mark["y"] = mark["x"] - view["x"], mark["y"] - view["y"]
         scale = source.evaluate("(image) => image.naturalWidth") / view["width"]

@@ -11,7 +11,7 @@ from PIL import Image
 
 import lithoscope
 from lithoscope.bundle.folder import read_bundle
-from lithoscope.bundle.session import BACKDROP, BITS, Decoder, Maps, Network
+from lithoscope.bundle.session import BACKDROP, BITS, Decoder, Network
 from lithoscope.classifier import load_engine
 from lithoscope_training.cli.prune import prune
 from lithoscope_training.cli.train import export
@@ -94,7 +94,7 @@ def test_onnx_agrees_with_pytorch_both_ways(resumed):
         expected = dict(zip(network.OUTPUTS, network(torch.from_numpy(np.stack(tiles))), strict=True))
         z, log_det, _ = network.flow(network.values(torch.from_numpy(np.stack(tiles))))
         densities = network.mixtures.by_class(network.mixtures(z)).numpy()
-    for name in (*Maps._fields, BITS):
+    for name in ("similarity", "features", BITS):
         assert engine.network.output(name, tiles) == pytest.approx(expected[name].numpy(), abs=2e-3)
     mean_density = np.logaddexp.reduce(densities, axis=1) - np.log(2) + log_det.numpy()
     assert expected[BITS].numpy() == pytest.approx(-mean_density / (768 * np.log(2)), abs=1e-4)

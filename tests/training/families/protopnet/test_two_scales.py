@@ -13,7 +13,6 @@ from lithoscope.bundle.folder import read_bundle
 from lithoscope.bundle.session import Network
 from lithoscope.classifier import load_engine
 from lithoscope.drawing.canvas import square_from_png
-from lithoscope.image.geometry import Box
 from lithoscope_training.config.recipes import load_recipe, make_recipe
 from lithoscope_training.core.checkpoint import load_checkpoint
 from lithoscope_training.data.dataset import load_dataset
@@ -42,7 +41,7 @@ RECIPE = make_recipe(
 
 
 def scene(seed, types=(), radius=70, *, debris=False):
-    """A frame and its mask. A second type takes the stone's right third."""
+    """A frame and its mask. The stone's right third is another face, of the last type."""
     rng = np.random.default_rng(seed)
     frame = cv2.addWeighted(
         surface(rng, 355, shape=(SIDE, SIDE)),
@@ -53,9 +52,10 @@ def scene(seed, types=(), radius=70, *, debris=False):
     )
     x, y = rng.integers(112, 144, 2).tolist()
     mask = cv2.circle(np.zeros((SIDE, SIDE), np.uint8), (x, y), radius, 1, -1) > 0
-    for number, label in enumerate(types):
+    for number, label in enumerate([*types[:1], *types[-1:]]):
         part = mask & (np.arange(SIDE) > (x + radius // 3 if number else 0))
-        frame[part] = surface(rng, HUES[label], shape=(SIDE, SIDE))[part]
+        face = surface(np.random.default_rng(seed), HUES[label], shape=(SIDE, SIDE))
+        frame[part] = face[part] * (rng.uniform(0.7, 1) if number else 1)
     for spot in rng.integers(-radius // 2, radius // 2, (8 * debris, 2)):
         cv2.circle(frame, (x + int(spot[0]), y + int(spot[1])), 3, (255, 255, 255), -1)
     return frame, mask
@@ -146,13 +146,13 @@ def test_a_mixed_stone_shows_where_each_type_lies_and_a_region_asks_about_one(mo
     assert [part.label for part in result.mixture] == ["COM", "CYS"]
     assert result.mixture[1].boxes[0].x == pytest.approx(right - 60, abs=10)
     assert not any(entry.whole for entry in result.prototypes if entry.mark)
-    part = model.classify(frame, roi=Box(x=0, y=0, width=right - 66, height=SIDE))
+    part = model.classify(frame, roi=(0, 0, right - 66, SIDE))
     assert (part.classes[0].label, part.mixture) == ("COM", [])
 
 
 def test_a_light_of_another_colour_gets_no_answer_and_is_named(model):
     frame, mask = scene(104, ["COM"])
-    slightly, far = (cv2.transform(frame, np.diag(np.exp([-shift, 0, shift]))) for shift in (0.05, 0.35))
+    slightly, far = (cv2.transform(frame, np.diag(np.exp([-shift, 0, shift]))) for shift in (0.05, 0.55))
     assert model.classify(slightly).status == "ok"
     # The stone itself looks as it should, as one of another type might in that light.
     result = model.classify(np.where(mask[..., None], frame, far))

@@ -35,7 +35,7 @@ function prototypeCard(prototype, gallery, axis, groups) {
     h(
       "div.pair",
       {},
-      figure(sourceView(prototype, name), "In its source view"),
+      !prototype.whole && figure(sourceView(prototype, name), "In its source view"),
       figure(enlargeable(prototype.image_url, name), prototype.whole ? `Whole ${gallery.model.stones ? "stone" : "picture"}` : "Region"),
     ),
     h("h4", {}, "Global descriptors"),
