@@ -21,7 +21,6 @@ def test_images_without_groups_give_ok_only_if_they_are_said_to_be_independent(t
         "export": {"error_rate": 0.5, "descriptor_images": 2, "perturbations": "published"},
     }
     path = write_recipe(tmp_path / "recipe.toml", TOY | quick)
-    path.write_text(f'base = "fast"\n{path.read_text()}')
     recipe, picture = str(path), surface(rng, HUES["a"])
 
     def answer(name):
