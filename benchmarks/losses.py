@@ -82,7 +82,7 @@ def cross_validate(study: Study, recipe: ProtoPNetRecipe, seed: int) -> list[flo
         with torch.no_grad():
             scores = score_cached(head, source, tiles.train[folds == fold])[0]
             predicted[folds == fold] = head.last(scores).argmax(dim=1).numpy()
-            kinds = 2 * head.owners + head.whole
+            kinds = head.kind
             pairs = (kinds[:, None] == kinds).triu(diagonal=1)
             gaps, alike = torch.cdist(head.prototypes, head.prototypes)[pairs], correlations(scores)[pairs]
         variety.append([len(kinds) / len(state.classes), gaps.mean().item(), alike.mean().item()])

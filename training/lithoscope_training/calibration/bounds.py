@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from scipy import special, stats
 
+from lithoscope.bundle.manifest import Share
 from lithoscope.image.arrays import FloatArray, Mask
 from lithoscope.result import TrackRecord
 from lithoscope_training.data.samples import Sample
@@ -100,6 +101,12 @@ def specimen_weights(samples: Sequence[Sample]) -> FloatArray:
 def _usual(sizes: FloatArray) -> float:
     """Their mean, in which each counts by its size."""
     return float(sizes @ sizes / sizes.sum())
+
+
+def share_of(hits: Mask, among: Mask, groups: FloatArray) -> Share:
+    """How many of the items `among` are `hits`. Each argument has an entry for every item."""
+    count, of = int((hits & among).sum()), int(among.sum())
+    return Share(count=count, of=of, interval=share_interval(count, list(groups[among])) if of else None)
 
 
 def share_interval(count: int, groups: Sequence[str]) -> tuple[float, float]:

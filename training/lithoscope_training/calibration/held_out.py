@@ -24,7 +24,7 @@ from lithoscope.observe.text import erase_text, find_text
 from lithoscope.observe.tiling import FindStone, lay_tiles
 from lithoscope.result import Answer
 from lithoscope.stones import component_of
-from lithoscope_training.calibration.bounds import share_interval
+from lithoscope_training.calibration.bounds import share_of
 from lithoscope_training.cohort.replays import ReplayedVideo
 from lithoscope_training.data.samples import Sample
 from lithoscope_training.errors import TrainingError
@@ -142,8 +142,7 @@ def tally(
     own, ok = np.array([not label or names(label, sample.main) for sample in samples]), status == "ok"
 
     def share(hits: Mask, among: Mask = own) -> Share:
-        count, of = int((hits & among).sum()), int(among.sum())
-        return Share(count=count, of=of, interval=share_interval(count, list(groups[among])) if of else None)
+        return share_of(hits, among, groups)
 
     found_second = claimed_falsely = None
     if label and mixtures and all(sample.shares for sample in samples):

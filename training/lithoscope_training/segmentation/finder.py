@@ -11,13 +11,13 @@ from numpy.random import Generator
 from PIL import Image
 from torch import Tensor, nn
 
-from lithoscope.bundle.manifest import FinderResults, Share
+from lithoscope.bundle.manifest import FinderResults
 from lithoscope.image.arrays import FloatArray, Mask, Pixels
 from lithoscope.image.geometry import resize, whole
 from lithoscope.io.terminal import track
 from lithoscope.observe.field_of_view import black_out
 from lithoscope.observe.stone import SIDE, Square
-from lithoscope_training.calibration.bounds import share_interval
+from lithoscope_training.calibration.bounds import share_of
 from lithoscope_training.config.recipes import BackboneRecipe, BaseRecipe
 from lithoscope_training.core.folds import assign_folds
 from lithoscope_training.data.burned_in import read_without_text
@@ -163,14 +163,10 @@ def _cross_validate(frames: list[_Frame], fallback: FinderHead) -> tuple[float, 
     threshold = max(weak - _ALLOWANCE * abs(weak), min(tissue, weak))
     found = (evidence > threshold) & ((dice > 0) | ~stones)
 
-    def share(hits: Mask, among: Mask) -> Share:
-        count, of = int((hits & among).sum()), int(among.sum())
-        return Share(count=count, of=of, interval=share_interval(count, list(groups[among])) if of else None)
-
     given = any(frame.sample.mask for frame in frames)
     return threshold, FinderResults(
-        false_stones=share(found, ~stones),
-        missed_stones=share(~found, stones),
+        false_stones=share_of(found, ~stones, groups),
+        missed_stones=share_of(~found, stones, groups),
         dice=float((dice * found)[stones].mean()) if given else None,
     )
 

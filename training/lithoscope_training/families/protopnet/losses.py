@@ -69,7 +69,7 @@ class Objective:
             "icnn": (recipe.icnn_weight, self._icnn),
             "margin": (
                 recipe.margin_weight,
-                lambda *_: margin_loss(head.prototypes, 2 * head.owners + head.whole, recipe.margin),
+                lambda *_: margin_loss(head.prototypes, head.kind, recipe.margin),
             ),
             "correlation": (recipe.correlation_weight, self._correlation),
             "local": (recipe.local_weight, self._local_cross_entropy),
@@ -106,7 +106,7 @@ class Objective:
         return -self._recipe.local_weight * chances.logsumexp(dim=-1)[output.counted].mean()
 
     def _correlation(self, output: Output, *_: Tensor) -> Tensor:
-        return correlation_loss(output.maps[output.counted], 2 * self._head.owners + self._head.whole)
+        return correlation_loss(output.maps[output.counted], self._head.kind)
 
     def _local_logits(self, output: Output) -> Tensor:
         """N × L × K, as `lithoscope.decide.mixed_stone` takes them."""

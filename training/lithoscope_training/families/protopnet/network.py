@@ -86,10 +86,14 @@ class PrototypeHead(nn.Module):
         """One for each scale."""
         return [self.addon] if self.whole_addon is None else [self.addon, self.whole_addon]
 
+    @property
+    def kind(self) -> Tensor:
+        """P numbers, which are equal for the prototypes of one class and scale."""
+        return 2 * self.owners + self.whole
+
     def kinds(self) -> list[list[int]]:
-        """The prototypes of each class and scale, in their order."""
-        keys = 2 * self.owners + self.whole
-        return [(keys == key).nonzero()[:, 0].tolist() for key in keys.unique()]
+        """The prototypes of each kind, in their order."""
+        return [(self.kind == kind).nonzero()[:, 0].tolist() for kind in self.kind.unique()]
 
     def own(self) -> Tensor:
         """K × P: whether a prototype belongs to a class."""

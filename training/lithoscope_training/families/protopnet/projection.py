@@ -63,7 +63,7 @@ def project(
     """
     penalty = _reference_penalty(head, source, tiles) if recipe.clean_references else None
     _, distances, cells = score_cached(head, source, tiles.train, penalty=penalty)
-    owners, kinds = head.owners.cpu().numpy(), (2 * head.owners + head.whole).cpu().numpy()
+    owners, kinds = head.owners.cpu().numpy(), head.kind.cpu().numpy()
     distances[tiles.labels[tiles.train, None] != owners] = np.inf
 
     samples = [tiles.sources[index][0] for index in tiles.train]
