@@ -131,6 +131,7 @@ class Thresholds(ManifestPart):
     )
     max_class_distance: float | None = _optional("Of the whole stone's features, from its leading class.")
     max_texture_distance: float | None = _optional("Likewise, of its texture.")
+    max_typical: float | None = _optional("With a higher `unfamiliarity`, a picture gets no `ok`.")
     light: tuple[tuple[float, float], tuple[float, float]] | None = _optional(
         "The least and the most of ln(red / green) and ln(blue / green), in the tissue around a stone."
     )

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import Any, Literal, NamedTuple, get_args
@@ -48,12 +48,17 @@ class Maps(NamedTuple):
 
 # Outputs that only some graphs have.
 CELLS = "cells"  # N × D × g × g, in the prototypes' space
+PLACES = "places"  # N × channels × s × s: the backbone's features of the places in a single cell
 PROTOTYPES = "prototypes"  # P × D, constant
 TAKES_CELLS = "takes_cells"  # constant: it marks a graph that takes single cells
 STONE_WEIGHTS = "stone_weights"  # constant: the same, for such a graph that also finds the stone
 WHOLE = "whole"  # P, constant, and only in a network of two scales: the prototypes of whole tiles
 BITS = "bits"  # N: −log₂ p(tile), for each dimension
 BACKDROP = "backdrop"  # the mean training tile, constant
+
+
+# Another head on a graph's backbone. It gives `similarity` from PLACES, or in other graphs from `features`.
+Head = Callable[[FloatArray], FloatArray]
 
 
 class Graph:
@@ -81,6 +86,7 @@ class Graph:
         self._threads = _cores() if self._many_rows else 1
         self._session = _open_session(graph, device, 1 if self._many_rows else _cores())
         self._session.disable_fallback()
+        self._outputs = {output.name for output in self._session.get_outputs()}
         self._names = [name for name in self._wanted if self.has(name)]
         # Asking for CUDA does not fail where it is missing: only the session knows what it got.
         self.device = "cuda" if self._session.get_providers()[0] == _CUDA else "cpu"
@@ -119,7 +125,7 @@ class Graph:
         return self._constants[name]
 
     def has(self, name: str) -> bool:
-        return any(output.name == name for output in self._session.get_outputs())
+        return name in self._outputs
 
     def run(self, rows: Sequence[Pixels] | Pixels, names: Sequence[str] | None = None) -> list[FloatArray]:
         """An array for each output, with a row for each picture."""
@@ -146,11 +152,27 @@ class Network:
 
     def run(self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None) -> Maps:
         """`read` marks, for each tile, the only cells whose outputs matter, and last the whole tile."""
+        rows, places = self._rows(tiles, read)
+        return self._maps(self.graph.run(rows), places)
+
+    def run_heads(self, tiles: Sequence[Pixels], heads: Sequence[Head | None]) -> list[Maps]:
+        """As each head would give them, from one pass. None stands for the graph's own."""
+        rows, places = self._rows(tiles)
+        names = [*filter(self.graph.has, Maps._fields), *[PLACES] * self._takes_cells]
+        outputs = self.graph.run(rows, names)
+        inputs = outputs.pop() if self._takes_cells else outputs[1]
+        return [self._maps([head(inputs), *outputs[1:]] if head else outputs, places) for head in heads]
+
+    def _rows(
+        self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None
+    ) -> tuple[Sequence[Pixels] | Pixels, FloatArray | None]:
         if not self._takes_cells:
-            similarity, features, *stone = self.graph.run(tiles)
-        else:
-            rows, places = distinct_cells(tiles, self.graph.shape[0], whole=self.graph.has(WHOLE), read=read)
-            similarity, features, *stone = self.graph.run(rows)
+            return tiles, None
+        return distinct_cells(tiles, self.graph.shape[0], whole=self.graph.has(WHOLE), read=read)
+
+    def _maps(self, outputs: list[FloatArray], places: FloatArray | None) -> Maps:
+        similarity, features, *stone = outputs
+        if places is not None:
             fine = similarity if similarity.ndim > 2 else similarity[..., None, None]
             similarity, features = as_heatmaps(fine, places, self.constant(WHOLE)), as_maps(features, places)
             if (weights := self.constant(STONE_WEIGHTS)) is not None:

@@ -29,6 +29,7 @@ from lithoscope.engine import Engine, FrameAnalysis
 from lithoscope.errors import InputError
 from lithoscope.image.arrays import FloatArray
 from lithoscope.image.geometry import Box, whole
+from lithoscope.image.outline import Outline
 from lithoscope.limits import Limits
 from lithoscope.media.sampling import FINE_GAP, LONGEST_GAP, TICK, Moment
 from lithoscope.media.sources import Source, read_frame
@@ -36,6 +37,7 @@ from lithoscope.media.stretch import Interval
 from lithoscope.observe.observation import Observation
 from lithoscope.observe.same_view import signature
 from lithoscope.observe.text import Edges
+from lithoscope.observe.tracking import OutlineTracker
 from lithoscope.result import (
     ImageSize,
     ModelInfo,
@@ -56,6 +58,7 @@ _SHORT = 6 * FINE_GAP  # seconds: in less, a glimpse would be enough to last, as
 _DOUBT_LINGERS = 1.0  # seconds, so that an answer at a threshold does not flicker
 _PAUSE = 300  # for every so many observations that are held, one more sample passes without a verdict
 _STEADY = 6  # a sample stands for a sixth at most of the time for which the picture has been of its kind
+_TRACKED = Limits(image_bytes=500_000, image_pixels=250_000)  # so small that it needs no place in a queue
 _LARGEST = 1e30  # of an observation's numbers, so that no sum of them overflows
 
 Hint = Literal["closer", "hold still", "rinse"]
@@ -287,7 +290,7 @@ class Still(ResultPart):
 
 
 class Update(ResultPart):
-    """What one frame changes. Between two samples, that is only the outline."""
+    """What one frame changes. If it came too soon after the last sample, that is only the outline."""
 
     model: ModelInfo
     image: ImageSize
@@ -306,7 +309,11 @@ class Theatre:
     def __init__(self, engine: Engine, limits: Limits) -> None:
         self._engine, self._limits = engine, limits
         self.video = LiveVideo(engine, limits)
-        self._procedure, self._hints = Procedure(engine.manifest), Hints()
+        self._procedure, self._hints, self._tracker = Procedure(engine.manifest), Hints(), OutlineTracker()
+
+    def track(self, thumbnail: Source) -> Outline:
+        """Where the last frame's stone lies in a newer one. It may be called while frames are answered."""
+        return self._tracker.track(read_frame(thumbnail, _TRACKED))
 
     def resume(self, earlier: Sequence[Observation]) -> None:
         self._procedure = Procedure(self._engine.manifest, earlier)
@@ -331,10 +338,11 @@ class Theatre:
             still = Still(
                 frame=changed[-1].frame, text=analysis.text, crop=crop, reference=self._reference(result)
             )
+        outline = self._tracker.start(analysis.frame, analysis.stone or Outline())
         update = Update(
             model=model_info(self._engine.manifest),
             image=ImageSize(width=bounds.width, height=bounds.height),
-            stone_outline=None if analysis.stone is None else analysis.stone.points(),
+            stone_outline=None if analysis.stone is None else outline.points(),
             hint=self._hints.current,
             since=procedure.since,
             observations=changed,

@@ -6,7 +6,7 @@ import numpy as np
 
 from lithoscope.bundle.manifest import Manifest
 from lithoscope.decide.light import is_other_light
-from lithoscope.decide.mixed_stone import find_mixed_parts, type_shares
+from lithoscope.decide.mixed_stone import area_shares, find_mixed_parts, label_parts
 from lithoscope.decide.ood import OodDetector
 from lithoscope.decide.screening import Resemblance, frame_faults, screen, unfamiliarity
 from lithoscope.decide.verdict import conclude
@@ -40,8 +40,8 @@ def assess(frame: Measurements, manifest: Manifest, ood: OodDetector) -> Assessm
     if not used:
         codes = frame_faults(outputs, [fault for fault in faults if fault], frame.focus, thresholds)
     else:
-        codes, logits = [], mean_logits(used, manifest)
-        mixture = find_mixed_parts(used, frame, manifest)
+        codes, logits, parts = [], mean_logits(used, manifest), label_parts(used, frame.lattice, manifest)
+        mixture = find_mixed_parts(parts, frame, manifest)
         if not mixture:  # a mixed stone lies between two classes, and resembles neither
             resemblance = Resemblance.of(used, int(logits.argmax()), manifest, ood)
             score = max(score or 0, resemblance.unfamiliarity(thresholds))
@@ -54,11 +54,13 @@ def assess(frame: Measurements, manifest: Manifest, ood: OodDetector) -> Assessm
     )
     surface = [output for output in outputs if output.shows_stone] if foreign or not codes else []
     labels = [entry.label for entry in manifest.classes]
+    shares = [] if codes else area_shares(parts, manifest).tolist()
     observation = Observation(
         faults=tuple(codes),
         logits=None if codes else dict(zip(labels, logits.tolist(), strict=True)),
         mixed=tuple(part.label for part in mixture),
-        shares={} if codes else type_shares(used, frame, manifest),
+        shares={label: share for label, share in zip(labels, shares, strict=False) if share},
+        atypical=not (codes or mixture) and (score or 0) > (thresholds.max_typical or np.inf),
         appearance=_appearance(surface, ood) if surface else None,
         area=sum(int(output.cells.sum()) for output in surface),
         sharpness=0 if codes else float(np.mean([output.quality.sharpness for output in used])),

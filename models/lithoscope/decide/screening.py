@@ -25,6 +25,8 @@ _DISTANCE_MARGIN = (1.1, 1.3)
 _LEAST_TINT_DISTANCE = (3.0, 4.0)
 _LIGHT_MARGIN = (0.35, 0.75)
 _DARK_MARGIN = 2.0
+_TINT_LEEWAY = 1.5
+_ATYPICAL = 2  # times the rate of rejections
 _SIMILARITY_MARGIN = 2.0
 _LEAST_GLARE = 0.3  # the limit where the held-out tiles have none
 _GREY = 2.0  # a spread between the channels that compression alone can cause
@@ -111,9 +113,11 @@ def _tile_fault(
         return ReasonCode.NO_STONE
     if quality.sharpness < thresholds.min_sharpness and not focus.excuses_smoothness:
         return ReasonCode.BLURRED
+    # Another endoscope's colours need not hide the leading type, where `max_typical` keeps them from `ok`.
+    leeway = _TINT_LEEWAY if thresholds.max_typical else 1
     if (
         ood.features.distance(output.features) > thresholds.max_feature_distance
-        or ood.tint.distance(output.tint) > thresholds.max_tint_distance
+        or ood.tint.distance(output.tint) > leeway * thresholds.max_tint_distance
     ):
         return ReasonCode.UNFAMILIAR
     return None
@@ -171,18 +175,23 @@ def fit_limits(
         stone = beyond([mean_ood_distance(outputs, ood) for ood, outputs in frames])
         limits = limits.model_copy(update={"max_stone_distance": stone})
 
-    found = []
+    found, scores = [], []
     for image, manifest, ood in images:
         faults = screen(image.outputs, image.focus, limits, ood)
         if used := [tile for tile, fault in zip(image.outputs, faults, strict=True) if not fault]:
             found.append(Resemblance.of(used, int(mean_logits(used, manifest).argmax()), manifest, ood))
+            scores.append(unfamiliarity(image.outputs, faults, limits, ood) or 0)
     if not found:
         return limits
     least = float(np.quantile([one.similarity for one in found], rate))
-    return limits.model_copy(
+    limits = limits.model_copy(
         update={
             "max_class_distance": beyond([one.feature_distance for one in found]),
             "max_texture_distance": beyond([one.texture_distance for one in found]) or None,
             "min_similarity": min(least / _SIMILARITY_MARGIN, least * _SIMILARITY_MARGIN),  # it may be < 0
         }
     )
+    typical = np.quantile(
+        np.maximum(scores, [one.unfamiliarity(limits) for one in found]), 1 - _ATYPICAL * rate
+    )
+    return limits.model_copy(update={"max_typical": min(1.0, float(typical))})

@@ -26,6 +26,7 @@ LEAST_CONFIDENT = 2 / 3  # sure answers must not make room for ones that are lit
 _NEAR = 1.25  # seconds to each side of a frame, in which others bear it out
 _STILL = 1.0  # seconds that a still stands for, beside recordings
 _DISSENT = 0.25  # this share of the time is too much to overrule
+_WHILE_IT_LASTS = 1.5
 _TRACE = 0.1  # of the area: a type that shows less is not there yet
 _MOST_REASONS = 3
 _PROBE = np.s_[..., ::37]  # enough of a signature to tell most views apart
@@ -143,15 +144,17 @@ def _weigh(
     sure = calibration.thresholds.confident if calibration.one_record else LEAST_CONFIDENT
     shown = leads & (_is_clear(own, sure, calibration.thresholds) & ~parts.any(axis=1))[:, None]
     if filmed and case and case.mixed_share:
-        # One frame's shares are noisy. So a type needs the share on average, or twice as much while it lasts.
+        # One frame's shares are noisy. So a type needs the share on average, or more of it while it lasts.
         shares = np.array([[one.shares.get(label, 0.0) for label in labels] for one in observations])
         throughout = weights @ shares > case.mixed_share
-        parts = in_view[:, None] & (shares > 2 * case.mixed_share)
+        parts = in_view[:, None] & (shares > _WHILE_IT_LASTS * case.mixed_share)
     else:
         throughout = parts[counted].any(axis=0) & (weights @ parts.any(axis=1) >= _DISSENT - _TICK)
     lasting = np.array([persistence.lasting(kind).any() for kind in (shown | parts).T])
     types = set(compress(labels, lasting | throughout))
     mixed = types | {leader} if types - {leader} else set()
+    if weights @ [one.atypical for one in observations] >= 0.5 - _TICK and not mixed:
+        doubt = doubt or ReasonCode.UNFAMILIAR
     answer = _answer(
         mean,
         manifest,
@@ -286,6 +289,8 @@ def _answer(
         for band in bands
         if band.ok == (not codes) and (band.label, band.mixed) in kinds and band.least <= leader.probability
     ]
+    if ReasonCode.UNFAMILIAR in codes and not manifest.calibration.one_record:
+        records = []  # they are of pictures like the training images
     prediction = Prediction(**dict(manifest.classes[order[0]]), probability=leader.probability)
     return Answer(
         model=model_info(manifest),

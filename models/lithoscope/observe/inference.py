@@ -24,6 +24,7 @@ from lithoscope.observe.quality import (
 from lithoscope.observe.same_view import signature
 from lithoscope.observe.tiling import LEAST_TILE_SHARE, Layout, Tile
 
+_MOSTLY = 0.6
 _OUTLINE_STEPS = 8  # along a cell's side
 
 
@@ -36,7 +37,7 @@ class TileOutput:
     box: Box
     match: Match
     cells: Mask  # g × g: those that count, in view and on the stone
-    cover: FloatArray  # g × g: how much of each shows something
+    places: Mask  # gs × gs, for s steps in a cell: those that are mostly in view and on the stone
     shows_stone: bool
     features: FloatArray  # the backbone's, averaged over the cells that count
     tint: FloatArray
@@ -103,6 +104,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
         subject = spread(cells, len(pixels))
         if manifest.two_scales:  # its cells are large, and often reach beyond what is in view
             subject &= inside
+        cover = coverage(tile.inside, similarity.shape[-1] if manifest.two_scales else len(cells))
         tinted = spread(cells, len(tile.pixels)) if tile.closer else subject
         outputs.append(
             TileOutput(
@@ -111,7 +113,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
                 box=tile.box,
                 match=family.match(tile.pixels, similarity, cells, network),
                 cells=cells,
-                cover=coverage(tile.inside, len(cells)),
+                places=cover >= _MOSTLY * cover.max() if manifest.two_scales else cells,
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
                 tint=measure_tint(tile.pixels, tinted),
@@ -147,16 +149,20 @@ def merge_scores(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
     return _merge(outputs, [output.match.cell_scores for output in outputs], lattice)
 
 
-def merge_cover(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
-    """Likewise, rows × columns."""
-    return np.asarray(_merge(outputs, [output.cover[None] for output in outputs], lattice)[0])
+def merge_places(outputs: list[TileOutput], lattice: Lattice) -> FloatArray:
+    """Likewise, for a network of two scales, whose cells are large: the steps that show something."""
+    return _merge(outputs, [output.match.heatmaps for output in outputs], lattice, by_place=True)
 
 
-def _merge(outputs: list[TileOutput], maps: list[FloatArray], lattice: Lattice) -> FloatArray:
+def _merge(
+    outputs: list[TileOutput], maps: list[FloatArray], lattice: Lattice, *, by_place: bool = False
+) -> FloatArray:
     steps = maps[0].shape[1] // len(outputs[0].cells)
     merged = np.full((len(maps[0]), steps * lattice.rows, steps * lattice.columns), np.nan)
     for output, values in zip(outputs, maps, strict=True):
-        rows, columns = np.nonzero(spread(output.cells, values.shape[1]))
-        place = np.s_[:, rows + steps * output.row, columns + steps * output.column]
-        merged[place] = np.fmax(merged[place], values[:, rows, columns])
+        rows, columns = np.nonzero(output.places if by_place else spread(output.cells, values.shape[1]))
+        down, across = rows + steps * output.row, columns + steps * output.column
+        on = (down >= 0) & (down < merged.shape[1]) & (across >= 0) & (across < merged.shape[2])
+        place = np.s_[:, down[on], across[on]]
+        merged[place] = np.fmax(merged[place], values[:, rows[on], columns[on]])
     return merged

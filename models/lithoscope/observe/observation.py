@@ -29,6 +29,7 @@ class Observation:
     logits: dict[str, float] | None = None  # calibrated, by label; None if it cannot
     mixed: tuple[str, ...] = ()  # the types, if it shows several
     shares: dict[str, float] = field(default_factory=dict)  # by label, of the area that could be told
+    atypical: bool = False  # it can be judged, but lies too far from the training images for `ok`
     appearance: Vector | None = None  # of the surface in view, known or not; None if none can be made out
     area: int = 0  # of that surface, in cells
     sharpness: float = 0.0

@@ -97,6 +97,10 @@ class FrameStream(ABC):
     def _reply_to_next(self) -> Reply:
         """For the frame that has just arrived. It will run in a worker's thread, in the frames' order."""
 
+    async def _answer_at_once(self, data: bytes) -> str | None:
+        """The reply to a picture that has just arrived, if it is not one to analyse. Or an `InputError`."""
+        return None
+
     async def run(self) -> None:
         socket, context = self._socket, request_context.get()
         try:
@@ -124,15 +128,17 @@ class FrameStream(ABC):
     async def _take_messages(self) -> None:
         sequence, largest = count(), 0
         while (message := await self._socket.receive())["type"] == "websocket.receive":
-            if (data := message.get("bytes")) is not None:
-                reply, largest = self._reply_to_next(), max(largest, len(data))
-                self._reservation.hold(self._service.capacity.memory, (1 + _AT_ONCE) * largest)
-                cost = await self._service.estimate([io.BytesIO(data)])
-                self._newest.append(_Frame(next(sequence), data, reply, cost))
-                self._arrival.set()
-                continue
             try:
-                self._read(message["text"])
+                if (data := message.get("bytes")) is None:
+                    self._read(message["text"])
+                elif text := await self._answer_at_once(data):
+                    await self._socket.send_text(text)
+                else:
+                    reply, largest = self._reply_to_next(), max(largest, len(data))
+                    self._reservation.hold(self._service.capacity.memory, (1 + _AT_ONCE) * largest)
+                    cost = await self._service.estimate([io.BytesIO(data)])
+                    self._newest.append(_Frame(next(sequence), data, reply, cost))
+                    self._arrival.set()
             except InputError as error:
                 await self._socket.send_text(_error(None, error.code, error.message))
 

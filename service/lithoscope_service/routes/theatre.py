@@ -3,6 +3,8 @@
 The socket takes frames as `/stream` does. Before each comes `{"time": seconds}`, with `"keep": true` for one
 that must become an observation. Its reply is an `Update` with a `sequence`, or a `StreamError`. After a lost
 connection, the first message is `{"model": id, "earlier": observations}`, with those from `since` on.
+
+Between those frames come thumbnails, each after `{"track": true}`. They are answered at once, with `Tracked`.
 """
 
 from functools import partial
@@ -35,12 +37,17 @@ class _Message(BaseModel, extra="forbid"):
     key: str | None = None
     time: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     keep: bool = False
+    track: bool = False
     model: str | None = None
     earlier: list[Observation] = Field(default=[], max_length=3 * MOST_OBSERVATIONS)
 
 
 class _Update(Update):
     sequence: int
+
+
+class Tracked(BaseModel):
+    tracked: list[list[tuple[int, int]]]  # the stone's outline, in the pixels of the last `Update`
 
 
 @router.websocket("/theatre")
@@ -59,7 +66,7 @@ class _Updates(FrameStream):
         try:
             self._next = message = _Message.model_validate_json(text)
         except _MALFORMED:
-            cause = "A text message is a JSON object with key, or time and keep, or model and earlier."
+            cause = "A text message is a JSON object with key, track, time and keep, or model and earlier."
             raise InputError("bad_message", cause) from None
         if message.earlier:
             if self._begun:
@@ -67,6 +74,13 @@ class _Updates(FrameStream):
             if message.model != self._service.model.manifest.id:
                 raise InputError("other_model", "The service now has another model than at the start.")
             self._theatre.resume(message.earlier)
+
+    async def _answer_at_once(self, data: bytes) -> str | None:
+        if not self._next.track:
+            return None
+        self._next = _Message()
+        outline = await self._service.run(partial(self._theatre.track, data))
+        return Tracked(tracked=outline.points()).model_dump_json()
 
     def _reply_to_next(self) -> Reply:
         message, self._next, self._begun = self._next, _Message(), True

@@ -125,7 +125,7 @@ class Service:
             yield
 
     async def run(self, job: Callable[[], T]) -> T:
-        """Call it within `turn`. Decoding, inference and drawing all run here, off the event loop."""
+        """Decoding, inference and drawing run here, off the event loop. Any but a tiny job needs a `turn`."""
         await anyio.lowlevel.checkpoint()
         work = asyncio.create_task(anyio.to_thread.run_sync(self._run, job, limiter=self._job_threads))
         # A job keeps its turn until its thread ends. Only the server's stopping, which cancels by asyncio,

@@ -1,6 +1,6 @@
 """Images and recordings that were not trained on, as the serving code sees them, and counts of answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lithoscope.bundle.manifest import Calibration, Manifest, Share, SplitResults, Tally
-from lithoscope.bundle.session import Network
+from lithoscope.bundle.session import Head, Network
 from lithoscope.decide.assessment import Assessment, assess
 from lithoscope.decide.ood import OodDetector
 from lithoscope.decide.verdict import conclude
 from lithoscope.errors import InputError
-from lithoscope.image.arrays import FloatArray, Mask
+from lithoscope.image.arrays import Mask
 from lithoscope.io.terminal import track
 from lithoscope.limits import Limits
 from lithoscope.media.sources import read_frame
@@ -37,7 +37,7 @@ class HeldOutModel(NamedTuple):
     manifest: Manifest
     ood: OodDetector
     find_stone: FindStone | None
-    similarity: Callable[[FloatArray], FloatArray] | None = None  # a refitted head's, from the features
+    head: Head | None = None  # a refitted one
 
     def assess(self, frame: Measurements, calibration: Calibration) -> Assessment:
         return assess(frame, self.manifest.model_copy(update={"calibration": calibration}), self.ood)
@@ -73,11 +73,11 @@ def measure_picture(path: Path, models: Sequence[HeldOutModel], network: Network
     frame = read_frame(path, Limits())
     clean, preprocessing = erase_text(frame, find_text(frame)), models[0].manifest.preprocessing
     layout = lay_tiles(clean, preprocessing, find_stone=models[0].find_stone)
-    maps, found = network.run([tile.seen for tile in layout.tiles]), []
-    for model in models:
-        own = maps._replace(similarity=model.similarity(maps.features)) if model.similarity else maps
-        found.append(inference.measure(layout, own, network, model.manifest))
-    return found
+    every = network.run_heads([tile.seen for tile in layout.tiles], [model.head for model in models])
+    return [
+        inference.measure(layout, maps, network, model.manifest)
+        for maps, model in zip(every, models, strict=True)
+    ]
 
 
 def run_held_out(samples: list[Sample], models: list[HeldOutModel], network: Network) -> list[list[HeldOut]]:

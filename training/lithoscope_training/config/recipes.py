@@ -107,6 +107,7 @@ class BackboneRecipe(Section):
     weights: str = "imagenet"
     frozen: bool = False
     whitening: Annotated[Literal["data", "imagenet"], Name] = "data"
+    colour_channels: Count = 0
 
 
 class AugmentationRecipe(Section):

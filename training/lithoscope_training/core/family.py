@@ -1,7 +1,7 @@
 """What differs between kinds of model in training and export. `registry` lists the implementations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.bundle.manifest import ManifestPart, Preprocessing, PrototypeInfo
-from lithoscope.bundle.session import Maps
+from lithoscope.bundle.session import Head, Maps
 from lithoscope.explain.descriptors import named
-from lithoscope.image.arrays import FloatArray
 from lithoscope.result import DESCRIPTORS
 from lithoscope_training.config.recipes import BaseRecipe
 from lithoscope_training.core.checkpoint import Checkpoint, Origin, RunState
@@ -71,7 +70,7 @@ class ExportedRefit(NamedTuple):
 
     refit: Refit
     head: ManifestPart
-    similarity: Callable[[FloatArray], FloatArray]  # from the graph's `features`, in place of its own
+    similarity: Head
 
 
 class ExportedModel(NamedTuple):

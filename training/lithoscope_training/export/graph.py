@@ -15,7 +15,7 @@ from lithoscope.bundle.session import INPUT, WHOLE, Network
 from lithoscope.image.arrays import Pixels
 from lithoscope_training.errors import TrainingError
 
-OPSET = 18
+OPSET = 20  # the first with GELU as one operator
 CHECKED_TILES = 6  # are enough for `check_agreement`
 _LARGE = 4000  # values in a tensor that is worth halving
 _TOLERANCE = 5e-3  # of an output's largest value

@@ -15,6 +15,7 @@ from lithoscope.io.terminal import warn
 from lithoscope_training.config.recipes import WEIGHT_SUFFIXES, BackboneRecipe
 from lithoscope_training.core.device import autocast
 from lithoscope_training.errors import TrainingError
+from lithoscope_training.features.colour import ColourHistogram
 
 # The commit of each model's repository, timm/NAME on huggingface.co, so that its weights cannot change.
 REVISIONS = {
@@ -60,13 +61,16 @@ class Backbone(nn.Module):
         cell_size = preprocessing.input_size // preprocessing.grid
         side = cell_size if isolated else preprocessing.input_size
         self.body = create_body(recipe, pretrained=pretrained, side=side)
-        self.channels: int = sum(self.body.feature_info.channels()) * (2 if whole else 1)
+        own = sum(self.body.feature_info.channels()) + recipe.colour_channels
+        self.channels: int = own * (2 if whole else 1)
         strides = self.body.feature_info.reduction()
         if cell_size % max(strides):
             raise TrainingError(
                 f"network.cell_size must be a multiple of {recipe.name}'s stride, {max(strides)}."
             )
-        self._pools = [(max(strides) if isolated else cell_size) // stride for stride in strides]
+        place = max(strides) if isolated else cell_size
+        self._pools = [place // stride for stride in strides]
+        self.colour = ColourHistogram(recipe.colour_channels, place) if recipe.colour_channels else None
         mean, deviation = whitening(recipe, preprocessing)
         self.register_buffer("mean", 255 * torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("deviation", 255 * torch.tensor(deviation, dtype=torch.float32))
@@ -100,7 +104,7 @@ class Backbone(nn.Module):
             nn.functional.avg_pool2d(stage, pool).float()
             for stage, pool in zip(maps, self._pools, strict=True)
         ]
-        return torch.cat(pooled, dim=1)
+        return torch.cat([*pooled, self.colour(planes)] if self.colour else pooled, dim=1)
 
 
 def create_body(recipe: BackboneRecipe, *, pretrained: bool, side: int = 224) -> Any:

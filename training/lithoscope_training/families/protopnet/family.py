@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.bundle.folder import GRAPH
-from lithoscope.bundle.session import STONE_WEIGHTS, TAKES_CELLS, WHOLE, Network
+from lithoscope.bundle.session import PLACES, STONE_WEIGHTS, TAKES_CELLS, WHOLE, Network
 from lithoscope.families.protopnet import LinearHead
 from lithoscope.image.arrays import FloatArray
 from lithoscope.io.terminal import console
@@ -111,7 +111,9 @@ class ProtoPNetFamily(Family[ProtoPNet]):
             state.origins,
             warnings=[_MOVED] if moved else [],
             refits=[
-                ExportedRefit(refit, _last_layer(other), partial(_similarity, other))
+                ExportedRefit(
+                    refit, _last_layer(other), partial(_place_similarity if isolated else _similarity, other)
+                )
                 for refit, other in zip(state.refits, network.heads[1:], strict=True)
             ],
         )
@@ -146,34 +148,46 @@ def _similarity(head: PrototypeHead, features: FloatArray) -> FloatArray:
     return np.reshape(maps, (len(maps), -1, *features.shape[2:]))
 
 
-class _CellNetwork(nn.Module):
-    """A network of isolated cells as it is exported: from N × s × s × 3 cells to one row for each.
+@torch.no_grad()
+def _place_similarity(head: PrototypeHead, places: FloatArray) -> FloatArray:
+    return np.asarray(_compare_places(head, torch.from_numpy(places))[0].numpy())
+
+
+def _compare_places(head: PrototypeHead, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """From the N × C × s × s features of single cells, their N × P × s × s similarity and N × D vectors.
 
     A row may be a cell or a whole tile, so it is compared with the prototypes of both scales. Its similarity
     is shared among its places, by how like the prototype each is.
     """
+    rows = torch.cat([maps.mean(dim=(2, 3))[:, None], maps.flatten(2).transpose(1, 2)], dim=1)
+    z = head.embed(rows.flatten(0, 1).repeat(1, len(head.addons))[:, None])
+    similarity = head.similarity(head.distances(z)).reshape(-1, rows.shape[1], len(head.owners))
+    own, places = similarity[:, :1], similarity[:, 1:]
+    shared = own * places / places.mean(dim=1, keepdim=True)
+    vectors = z.reshape(-1, rows.shape[1], z.shape[2])[:, 0, : head.prototypes.shape[1]]
+    return shared.transpose(1, 2).unflatten(2, maps.shape[2:]), vectors
+
+
+class _CellNetwork(nn.Module):
+    """A network of isolated cells as it is exported: from N × s × s × 3 cells to one row for each."""
 
     def __init__(self, network: ProtoPNet) -> None:
         super().__init__()
         self.backbone, self.head, self.stone = network.backbone, network.head, network.stone
         whole = (WHOLE,) if self.head.whole_addon else ()
-        self.OUTPUTS = (*network.OUTPUTS, STONE_WEIGHTS if self.stone else TAKES_CELLS, *whole)
+        self.OUTPUTS = (*network.OUTPUTS, PLACES, STONE_WEIGHTS if self.stone else TAKES_CELLS, *whole)
 
     def forward(self, cells: Tensor) -> tuple[Tensor, ...]:
         head, maps = self.head, self.backbone.pooled(cells)
-        features = maps.mean(dim=(2, 3))
-        rows = torch.cat([features[:, None], maps.flatten(2).transpose(1, 2)], dim=1)
-        z = head.embed(rows.flatten(0, 1).repeat(1, len(head.addons))[:, None])
-        similarity = head.similarity(head.distances(z)).reshape(-1, rows.shape[1], len(head.owners))
-        own, places = similarity[:, :1], similarity[:, 1:]
-        shared = own * places / places.mean(dim=1, keepdim=True)
+        features, (similarity, vectors) = maps.mean(dim=(2, 3)), _compare_places(head, maps)
         hidden, constant = self._stone(features, self.stone) if self.stone else ([], torch.ones(1))
         return (
-            shared.transpose(1, 2).unflatten(2, maps.shape[2:]),
+            similarity,
             features,
             *hidden,
-            z.reshape(-1, rows.shape[1], z.shape[2])[:, 0, : head.prototypes.shape[1]],
+            vectors,
             head.prototypes.clone(),
+            maps,
             constant,
             *([head.whole.clone()] if head.whole_addon else []),
         )

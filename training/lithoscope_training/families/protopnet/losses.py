@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lithoscope.decide.mixed_stone import REGION_SCALE
 from lithoscope_training.families.protopnet import icnn
 from lithoscope_training.families.protopnet.network import Output, PrototypeHead
 from lithoscope_training.families.protopnet.recipe import LossRecipe
@@ -20,6 +19,7 @@ TERMS = {
     "ppic": ("cross-entropy", "cluster", "separation", "l1", "icnn"),
 }
 _LAST_LAYER_TERMS = ("cross-entropy", "l1")  # the others do not depend on it
+_REGION_SCALE = 4.0  # from a region's similarity to a class's nearest prototype, to its logit
 _FREE_CORRELATION = 0.7  # prototypes of one class are bound to have something in common
 
 
@@ -109,12 +109,12 @@ class Objective:
         return correlation_loss(output.maps[output.counted], self._head.kind)
 
     def _local_logits(self, output: Output) -> Tensor:
-        """N × L × K, as `lithoscope.decide.mixed_stone` takes them."""
+        """N × L × K, from the scores that `lithoscope.decide.mixed_stone` reads."""
         head = self._head
         if head.whole_addon is None:
             logits: Tensor = head.last(neighbourhood_scores(output.maps, output.counted))
             return logits
-        return REGION_SCALE * (output.maps[:, :, None] * (head.own() & ~head.whole)).amax(dim=-1)
+        return _REGION_SCALE * (output.maps[:, :, None] * (head.own() & ~head.whole)).amax(dim=-1)
 
     def _local_cross_entropy(self, output: Output, labels: Tensor, weights: Tensor) -> Tensor:
         tiles = output.counted.nonzero()[:, 0]

@@ -3,6 +3,9 @@
 A cell's vector gets two parts. The first is a logistic regression's logits, which tell the classes apart.
 The second is the leading principal components of what those leave unsaid, which tell one class's looks
 apart. Each class's prototypes start at the centres of its clusters.
+
+The regression is fitted to each tile's mean. With masks, every cell shows the stone, so the regions' is
+fitted to single cells, and to those of mixed stones too: such a cell shows one of the laboratory's types.
 """
 
 import numpy as np
@@ -18,6 +21,7 @@ from lithoscope_training.features.source import PLAIN, FeatureSource
 
 _MOST_TILES = 4000  # in each view
 _CELLS = 3  # of each tile stand for its looks
+_MIXED_WEIGHT = 0.6  # of a mixed stone's tile, beside an average pure one
 _ITERATIONS = 30
 _TINY = 1e-6
 
@@ -35,17 +39,32 @@ def start_head(
     labels, weights = torch.from_numpy(tiles.labels[indices]).to(weights.device), weights[indices]
     weights = weights / labels.bincount(weights)[labels]
     head.standardise.fit(means)
-    addons = head.addons
-    parts = (head.standardise(values).chunk(len(addons), dim=1) for values in (means, cells))
-    for addon, own_means, own_cells in zip(addons, *parts, strict=True):
-        weight, bias = _regression(own_means, labels.repeat(len(seen)), weights.repeat(len(seen)), recipe)
-        layer = addon.get_submodule("0")
-        layer.load_state_dict(_embedding(own_cells, torch.cat([weight, bias[None]]), recipe))
+    addons, allowed = head.addons, nn.functional.one_hot(labels, len(by_class)).bool()
+    taught = [(view, allowed, weights) for view in seen]
+    for scale, addon in enumerate(addons):
+        by_cell = tiles.preprocessing.finds_stone and not scale
+        mixed = [_mixed(source, tiles, weights.mean() * len(seen))] if by_cell and len(tiles.mixed) else []
+        rows, types, shares = map(torch.cat, zip(*taught, *mixed, strict=True))
+        rows = rows[:, 1:] if by_cell else rows[:, :1]
+        types, shares = (part.repeat_interleave(rows.shape[1], dim=0) for part in (types, shares))
+        inputs, looks = (
+            head.standardise(values).chunk(len(addons), dim=1)[scale].contiguous()
+            for values in (rows.flatten(0, 1), cells)
+        )
+        weight, bias = _regression(inputs, types, shares, recipe)
+        addon.get_submodule("0").load_state_dict(_embedding(looks, torch.cat([weight, bias[None]]), recipe))
 
     z, owners = head.embed(cells[:, None])[:, 0], labels.repeat_interleave(_CELLS)
     for members in head.kinds():
         own = z[owners == head.owners[members[0]]].chunk(len(addons), dim=1)[int(head.whole[members[0]])]
         head.prototypes[members] = cluster(own, len(members))
+
+
+def _mixed(source: FeatureSource, tiles: TileSet, pure_weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mixed stones' rows, as from `_read`, with the types that each may show and its weight."""
+    indices = tiles.mixed[:: 1 + len(tiles.mixed) // _MOST_TILES]
+    types = torch.from_numpy(tiles.types[indices]).to(pure_weight.device)
+    return _read(source, indices, PLAIN, types.device), types, _MIXED_WEIGHT * pure_weight.expand(len(types))
 
 
 def _read(source: FeatureSource, indices: FloatArray, view: int, device: torch.device) -> Tensor:
@@ -63,16 +82,18 @@ def _read(source: FeatureSource, indices: FloatArray, view: int, device: torch.d
 
 @torch.enable_grad()
 def _regression(
-    inputs: Tensor, labels: Tensor, weights: Tensor, recipe: NetworkRecipe
+    inputs: Tensor, allowed: Tensor, weights: Tensor, recipe: NetworkRecipe
 ) -> tuple[Tensor, Tensor]:
-    """C × K weights and K biases."""
-    weight = inputs.new_zeros(inputs.shape[1], int(labels.max()) + 1).requires_grad_()
+    """C × K weights and K biases. `allowed` is N × K: the classes of which an input may be."""
+    weight = inputs.new_zeros(inputs.shape[1], allowed.shape[1]).requires_grad_()
     bias = torch.zeros_like(weight[0]).requires_grad_()
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        losses = nn.functional.cross_entropy(inputs @ weight + bias, labels, reduction="none")
+        losses = (
+            -(inputs @ weight + bias).log_softmax(dim=1).masked_fill(~allowed, -torch.inf).logsumexp(dim=1)
+        )
         total = losses @ weights / weights.sum() + recipe.regression_penalty / 2 * weight.square().sum()
         torch.autograd.backward(total)
         return total

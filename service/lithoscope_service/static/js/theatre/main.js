@@ -12,7 +12,7 @@ import { announce } from "../viewer/tasks.js";
 import { Connection } from "./connection.js";
 import { Procedure } from "./procedure.js";
 import { showRow } from "./row.js";
-import { showTrouble, showUpdate, showVideo } from "./screen.js";
+import { showOutline, showTrouble, showUpdate, showVideo } from "./screen.js";
 import { camerasBeside, cameraSource, fileSource } from "./sources.js";
 
 const PEDAL = [" ", "PageDown", "b", "B"]; // what pedals send. Enter works too, since the button has the focus.
@@ -64,7 +64,7 @@ function film(from) {
     fill(byId("devices"), cameras.map(({ deviceId, label, current }) => h("option", { value: deviceId, selected: current }, label)));
     byId("devices").hidden = cameras.length < 2;
     procedure ??= new Procedure();
-    connection = new Connection(video, procedure, { update, trouble: showTrouble, fault });
+    connection = new Connection(video, procedure, { update, outline: showOutline, trouble: showTrouble, fault });
     video.onended = () => {
       source = null;
       end();

@@ -13,9 +13,13 @@ export function showVideo(video) {
   byId("pane").prepend(video);
 }
 
+export function showOutline(polygons) {
+  fill(byId("outline"), polygons?.map(polygon));
+}
+
 export function showUpdate({ image, stone_outline, hint }, stone) {
   byId("outline").setAttribute("viewBox", `0 0 ${image.width} ${image.height}`);
-  fill(byId("outline"), stone_outline?.map(polygon));
+  showOutline(stone_outline);
   showHint(hint);
   if (stone === shown) return;
   shown = stone;
@@ -26,7 +30,7 @@ export function showUpdate({ image, stone_outline, hint }, stone) {
 /** It takes the answer's place, since that may no longer be about what is in view. */
 export function showTrouble(title, advice) {
   shown = null;
-  fill(byId("outline"));
+  showOutline();
   showHint(null);
   fill(byId("held"), card("none", h("h2", {}, title), h("p", {}, advice)));
   announce(title);
