@@ -55,10 +55,14 @@ def run_measured(*command: str | Path) -> Run:
     return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def serving(model: Path | None, checkout: Path | None = None, device: str = "cpu") -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [python_of(checkout), "-m", "lithoscope", "serve", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--device", device, *(["--model", str(model)] if model else [])]
     with (

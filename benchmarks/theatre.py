@@ -1,4 +1,4 @@
-"""Whether the answer that /theatre holds ends as `classify`'s does, and whether a named type ever changes.
+"""Whether the answer that /theatre holds ends as `classify`'s does, and whether the outline keeps up.
 
 Each recording is played once, in real time, as Chromium's camera. Use a quiet machine: a busy one looks at
 fewer frames. It needs Chromium and ffmpeg on the path.
@@ -14,6 +14,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from harness import BARE, serving
 from playwright.sync_api import Playwright, sync_playwright
 
@@ -23,20 +24,40 @@ from lithoscope.result import summary_of
 # Notes each answer as the screen shows it, and presses End before the camera begins the recording again.
 WATCH = """(seconds) => new Promise((resolve) => {
     const [held, shown] = [document.getElementById("held"), []];
-    let frames = 0;
+    const [video, delays] = [() => document.querySelector("video"), []];
+    let [frames, samples, oldest] = [0, 0, null];
+    // An outline is late from when its frame shows, until the reply to a thumbnail that was taken since.
+    const waiting = [];
+    const shows = () => {
+        frames += 1;
+        waiting.push(performance.now());
+        video().requestVideoFrameCallback(shows);
+    };
+    const convert = OffscreenCanvas.prototype.convertToBlob;
+    OffscreenCanvas.prototype.convertToBlob = function (options) {
+        if (Math.min(this.width, this.height) <= 180) oldest = waiting.splice(0);
+        return convert.call(this, options);
+    };
     new MutationObserver(() => {
         const card = held.querySelector("[data-status]:not([data-status=none])");
         if (card) shown.push([card.dataset.status, card.querySelector("h2").firstChild.textContent]);
     }).observe(held, { childList: true });
-    const send = WebSocket.prototype.send;
-    WebSocket.prototype.send = function (data) {
-        frames += data instanceof Blob;
-        send.call(this, data);
+    let tracked = 0;
+    window.WebSocket = class extends WebSocket {
+        constructor(url) {
+            super(url);
+            this.addEventListener("message", ({ data }) => {
+                if (!data.startsWith('{"tracked"')) return void (samples += 1);
+                tracked += 1;
+                delays.push(...oldest.map((at) => performance.now() - at));
+            });
+        }
     };
     document.getElementById("camera").click();
-    document.querySelector("video").addEventListener("playing", () => setTimeout(() => {
+    video().requestVideoFrameCallback(shows);
+    video().addEventListener("playing", () => setTimeout(() => {
         document.getElementById("end").click();
-        resolve([shown, frames]);
+        resolve([shown, [frames, tracked, samples], delays]);
     }, 1000 * seconds), { once: true });
 })"""
 
@@ -44,7 +65,8 @@ WATCH = """(seconds) => new Promise((resolve) => {
 class Played(NamedTuple):
     answers: list[tuple[str, str]]  # the status and the title of each, as they were shown
     stones: int
-    frames: int
+    counts: list[int]  # of the frames that were shown, tracked and classified
+    delays: list[float]  # of the outline, in milliseconds
 
     @property
     def changed(self) -> bool:
@@ -64,9 +86,9 @@ def play(playwright: Playwright, address: str, recording: Path, seconds: float) 
         with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser:
             page = browser.new_page(viewport={"width": 1920, "height": 1080})
             page.goto(address)
-            shown, frames = page.evaluate(WATCH, seconds)
+            shown, counts, delays = page.evaluate(WATCH, seconds)
             answers = [answer for answer, _ in groupby((status, title) for status, title in shown)]
-            return Played(answers, page.locator("#so-far li").count(), frames)
+            return Played(answers, page.locator("#so-far li").count(), counts, delays)
 
 
 def main() -> None:
@@ -76,7 +98,8 @@ def main() -> None:
     parser.add_argument("count", type=int)
     options = parser.parse_args()
     recordings, same, changed = sorted(options.department.rglob("*.mp4"))[: options.count], 0, 0
-    print("| Recording | classify | The screen, in turn | Stones | Frames a second |\n|---|---|---|---|---|")
+    rates, delays = [], []
+    print("| Recording | classify | The screen, in turn | Stones |\n|---|---|---|---|")
     with serving(options.model) as client, sync_playwright() as playwright:
         for recording in recordings:
             reply = client.post("/classify/case", content=recording.read_bytes(), params=BARE)
@@ -89,12 +112,17 @@ def main() -> None:
             )
             changed += played.changed
             name, shown = recording.relative_to(options.department), " → ".join(t for _, t in played.answers)
-            print(
-                f"| {name} | {title} | {shown} | {played.stones} | {played.frames / seconds:.1f} |",
-                flush=True,
-            )
+            print(f"| {name} | {title} | {shown} | {played.stones} |", flush=True)
+            rates.append(np.divide(played.counts, seconds))
+            delays += played.delays
     print(f"\nThe held answer ends as classify's does in {same} of {len(recordings)}.")
     print(f"A named type changes to another in {changed}.")
+    print("Frames a second: {:.1f} shown, {:.1f} tracked, {:.1f} classified.".format(*np.mean(rates, axis=0)))
+    print(
+        "The outline is {:.0f} ms behind, and {:.0f} ms for one frame in twenty.".format(
+            *np.percentile(delays, [50, 95])
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -57,8 +57,11 @@ BITS = "bits"  # N: −log₂ p(tile), for each dimension
 BACKDROP = "backdrop"  # the mean training tile, constant
 
 
-# Another head on a graph's backbone. It gives `similarity` from PLACES, or in other graphs from `features`.
-Head = Callable[[FloatArray], FloatArray]
+class Head(NamedTuple):
+    """Another head on a graph's backbone."""
+
+    similarity: Callable[[FloatArray], FloatArray]  # from PLACES, or in a graph without them from `features`
+    whole: Mask | None  # as WHOLE
 
 
 class Graph:
@@ -153,7 +156,7 @@ class Network:
     def run(self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None) -> Maps:
         """`read` marks, for each tile, the only cells whose outputs matter, and last the whole tile."""
         rows, places = self._rows(tiles, read)
-        return self._maps(self.graph.run(rows), places)
+        return self._maps(self.graph.run(rows), places, self.constant(WHOLE))
 
     def run_heads(self, tiles: Sequence[Pixels], heads: Sequence[Head | None]) -> list[Maps]:
         """As each head would give them, from one pass. None stands for the graph's own."""
@@ -161,7 +164,9 @@ class Network:
         names = [*filter(self.graph.has, Maps._fields), *[PLACES] * self._takes_cells]
         outputs = self.graph.run(rows, names)
         inputs = outputs.pop() if self._takes_cells else outputs[1]
-        return [self._maps([head(inputs), *outputs[1:]] if head else outputs, places) for head in heads]
+        own = Head(lambda _: outputs[0], self.constant(WHOLE))
+        every = (head or own for head in heads)
+        return [self._maps([head.similarity(inputs), *outputs[1:]], places, head.whole) for head in every]
 
     def _rows(
         self, tiles: Sequence[Pixels], read: Sequence[Mask] | None = None
@@ -170,11 +175,11 @@ class Network:
             return tiles, None
         return distinct_cells(tiles, self.graph.shape[0], whole=self.graph.has(WHOLE), read=read)
 
-    def _maps(self, outputs: list[FloatArray], places: FloatArray | None) -> Maps:
+    def _maps(self, outputs: list[FloatArray], places: FloatArray | None, whole: Mask | None) -> Maps:
         similarity, features, *stone = outputs
         if places is not None:
             fine = similarity if similarity.ndim > 2 else similarity[..., None, None]
-            similarity, features = as_heatmaps(fine, places, self.constant(WHOLE)), as_maps(features, places)
+            similarity, features = as_heatmaps(fine, places, whole), as_maps(features, places)
             if (weights := self.constant(STONE_WEIGHTS)) is not None:
                 stone = [stone_logits(as_maps(stone[0], places), weights)]
         return Maps(similarity, features, stone[0] if stone else np.zeros_like(features[:, 0]))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lithoscope.bundle.folder import GRAPH
-from lithoscope.bundle.session import PLACES, STONE_WEIGHTS, TAKES_CELLS, WHOLE, Network
+from lithoscope.bundle.session import PLACES, STONE_WEIGHTS, TAKES_CELLS, WHOLE, Head, Network
 from lithoscope.families.protopnet import LinearHead
 from lithoscope.image.arrays import FloatArray
 from lithoscope.io.terminal import console
@@ -111,9 +111,7 @@ class ProtoPNetFamily(Family[ProtoPNet]):
             state.origins,
             warnings=[_MOVED] if moved else [],
             refits=[
-                ExportedRefit(
-                    refit, _last_layer(other), partial(_place_similarity if isolated else _similarity, other)
-                )
+                ExportedRefit(refit, _last_layer(other), _served(other, isolated=isolated))
                 for refit, other in zip(state.refits, network.heads[1:], strict=True)
             ],
         )
@@ -133,6 +131,11 @@ def _source(network: ProtoPNet, job: TrainingJob) -> FeatureSource:
 def _new_head(network: ProtoPNet, state: RunState, refit: Refit) -> PrototypeHead:
     classes = len(state.classes) - (refit.left_out is not None)
     return PrototypeHead(network.backbone.channels, classes, state.recipe_as(ProtoPNetRecipe).network)
+
+
+def _served(head: PrototypeHead, *, isolated: bool) -> Head:
+    whole = head.whole.numpy() if head.whole_addon else None
+    return Head(partial(_place_similarity if isolated else _similarity, head), whole)
 
 
 def _last_layer(head: PrototypeHead) -> LinearHead:
