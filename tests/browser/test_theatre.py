@@ -34,8 +34,11 @@ def test_by_keyboard_from_the_camera_to_a_held_answer_a_kept_view_and_the_report
         page.set_viewport_size(size)
         width, height, *corner = page.wait_for_function(OUTLINE).json_value()
         assert (width, height) == pytest.approx((size["width"], width * len(frame) / frame.shape[1]), abs=1)
-        corners = np.array([json.loads(text)["stone_outline"][0][0] for text in updates])
+        lines = (reply.get("tracked") or reply.get("stone_outline") for reply in map(json.loads, updates))
+        corners = np.array([line[0][0] for line in lines if line])
         assert np.abs(corners - corner).max(axis=1).min() < 1
+
+    assert any(json.loads(text).get("tracked") for text in updates)
 
     page.keyboard.press("Tab")  # to End, which the pedal must not press
     for _ in range(3):

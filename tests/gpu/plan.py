@@ -43,6 +43,11 @@ def run_all(device, size, folder):
         report.run(
             f"serve {name} on {serving}", _step("serving.serve"), model, folder, serving, after=exported
         )
+        if name == "protopnet":  # the default recipe
+            step = _step("serving.serve_recording")
+            report.run(
+                f"serve a recording to {name} on {serving}", step, model, folder, serving, after=exported
+            )
     return report
 
 

@@ -86,6 +86,23 @@ def serve(model, folder, device):
     )
 
 
+def serve_recording(model, folder, device):
+    """Several clients send a recording at once. Each must get the answer that the CPU gives to one."""
+    plain, shared = (Classifier(load_engine(model, one), lithoscope.Limits()) for one in ("cpu", device))
+    frame, path = unseen_frames(folder)[0], folder / "recording.avi"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 2, frame.shape[1::-1])
+    for step in range(8):
+        writer.write(np.roll(frame, 6 * step, axis=1)[..., ::-1])
+    writer.release()
+    expected, clients = plain.classify_case(path), CALLERS if device == "cuda" else 2
+    _require(expected.classes, "the recording was rejected, so little is compared")
+    with ThreadPoolExecutor(clients) as pool:
+        cases = list(pool.map(shared.classify_case, [path] * clients))
+    gap = max(_answer_gap(case, expected) for case in cases)
+    _require(gap <= _SCORE_TOLERANCE, f"the scores differ by {gap:.1e}")
+    return f"the CPU's answer for {clients} clients, with scores within {gap:.0e}"
+
+
 def _require(condition, fault):
     if not condition:
         raise AssertionError(fault)
@@ -109,7 +126,7 @@ def _answer_gap(ours, expected):
 
 def _scores(result):
     """In an order that close scores cannot change. Each list has a 0 too, as a rejected frame has no more."""
-    evidence = sorted(result.prototypes, key=lambda entry: entry.id)
+    evidence = sorted(getattr(result, "prototypes", []), key=lambda entry: entry.id)
     lists = (
         [entry.probability for entry in sorted(result.classes, key=lambda entry: entry.label)],
         [entry.similarity for entry in evidence],

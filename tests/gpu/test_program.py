@@ -24,7 +24,7 @@ def ran(tmp_path_factory):
 
 def test_both_families_are_trained_exported_and_served_and_no_gpu_is_claimed(ran, capsys):
     assert ran[1].finish("cpu") == 0
-    assert capsys.readouterr().out.endswith("Passed on a GPU: nothing.\n10 passed, 0 failed, 0 not run\n")
+    assert capsys.readouterr().out.endswith("Passed on a GPU: nothing.\n11 passed, 0 failed, 0 not run\n")
     for size in (TINY, FULL):
         assert {make_recipe(recipe).family for recipe in size.recipes.values()} >= {"protopnet", "protoflow"}
 

@@ -33,6 +33,7 @@ SIGNS = {
     "?": Observation(faults=(ReasonCode.UNFAMILIAR,), appearance=np.eye(5)[4]),
     "a": frame(0, UA=0.97, WW=0.03),
     "d": frame(0, UA=0.55, WW=0.45),  # the same stone, in doubt
+    "t": replace(frame(0, UA=0.97, WW=0.03), atypical=True),
     "b": frame(1, WW=0.97, UA=0.03),
     "c": frame(2, CYS=0.99),
     "m": replace(frame(3, UA=0.9, WD=0.1), mixed=("UA", "WD")),
@@ -50,6 +51,13 @@ def recording(script, step=0.5):
 def verdict(*scripts, step=0.5):
     found = answer([one for script in scripts for one in recording(script, step)])
     return found.prediction.label if found.prediction else (found.status, found.reasons[0].code)
+
+
+def test_a_stone_that_is_mostly_atypical_leads_but_is_not_named():
+    case = answer([SIGNS["t"]])
+    assert (case.status, case.reasons[0].code, case.classes[0].label) == ("uncertain", "unfamiliar", "UA")
+    assert verdict("ttttttaaaa") == ("uncertain", "unfamiliar")
+    assert verdict("tttaaaaaaa") == "UA"
 
 
 def test_two_uncertain_frames_make_no_sure_case():

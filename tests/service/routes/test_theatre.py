@@ -123,6 +123,20 @@ def test_bad_messages_get_their_cause(client, filmed):
     assert "Planted" not in str(errors) + client.log.read_text()
 
 
+def test_a_thumbnail_moves_the_outline_and_is_no_sample(client, frame):
+    def track(picture):
+        socket.send('{"track": true}')
+        socket.send(encode(picture, "JPEG"))
+        return json.loads(socket.recv(60))
+
+    shifted, page = cv2.resize(np.roll(frame, 24, axis=1), None, fx=0.25, fy=0.25), Page()
+    with connected(client) as socket:
+        found = page.show(socket, encode(frame))["stone_outline"][0]
+        assert np.abs(np.subtract(track(shifted)["tracked"][0], found) - (24, 0)).max() <= 3
+        assert track(frame)["error"]["code"] == "too_many_pixels"
+        assert page.show(socket, encode(frame))["sequence"] == 1
+
+
 def test_it_needs_the_key_and_counts_among_the_streams(gated):
     client, key = gated(api_key=KEY, max_streams=1), {"X-API-Key": KEY}
     assert client.get("/theatre").is_success
