@@ -29,7 +29,7 @@ class _Code(StrEnum):
 class ReasonCode(_Code):
     """Why an answer is `uncertain` (the first five) or `rejected` (the rest).
 
-    A case that shows an unfamiliar surface beside a known one is `uncertain`, with that reason.
+    `unfamiliar` is also a doubt: about a stone that is only somewhat so, or that lies beside one that is.
     """
 
     CLOSE_CALL = "close_call"

@@ -28,6 +28,7 @@ _MOST_PATCHES = 32  # of one frame
 _CLEAN = 0.99  # the share of a cell that is stone
 _RIM, _WIRE = np.ones((7, 7), np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15))
 _FOREIGN_SPREAD, _FOREIGN_GAP = 5.0, (20, 15, 15)  # in median absolute deviations, and at least in CIELAB
+_WHOLLY_FOREIGN = 20  # squares of that
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,11 @@ def _cut_stone(frame: Pixels, mask: Mask, preprocessing: Preprocessing) -> CutIm
     return CutImage(frame, layout.view, [patch], layout.cut)
 
 
-def _foreign(tile: Pixels, stone: Mask) -> Mask:
-    """Pixels whose colour lies far outside the stone's own spread: debris, glare, a fibre or its beam.
+def _foreign(tile: Pixels, stone: Mask) -> FloatArray:
+    """From 0 to 1: how far each pixel's colour lies outside the stone's own spread.
 
-    So are narrow gaps in the mask, which a wire leaves.
+    So a little debris, glare, fibre or aiming beam outweighs a larger vein of the stone's own. Narrow gaps in
+    the mask, which a wire leaves, are wholly foreign.
     """
     colours = cv2.cvtColor(tile.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     own = colours[::2, ::2][stone[::2, ::2]]
@@ -130,7 +132,8 @@ def _foreign(tile: Pixels, stone: Mask) -> Mask:
     gaps[..., 0] = gaps[..., 0].clip(min=0)  # a shadow is a part of the surface
     inner = cv2.erode(stone.view(np.uint8), _RIM) > 0
     hidden = (cv2.morphologyEx(stone.view(np.uint8), cv2.MORPH_CLOSE, _WIRE) > 0) & ~stone
-    return np.asarray(hidden | (inner & (np.square(gaps / reach).sum(axis=2) > 1)))
+    excess = (np.square(gaps / reach).sum(axis=2) - 1) / _WHOLLY_FOREIGN
+    return np.asarray(np.maximum(hidden, inner * excess.clip(0, 1)))
 
 
 def _clean_cells(shares: FloatArray) -> Mask:
