@@ -69,8 +69,12 @@ class OodDetector:
         return np.concatenate([(part - fit.mean) / fit.scale / np.sqrt(len(part)) for part, fit in parts])
 
     def to_json(self) -> bytes:
+        digits = {"axes": 3}  # they are most of the file, and their errors average out
         fits = {
-            name: {part: values.astype(float).round(4).tolist() for part, values in fit._asdict().items()}
+            name: {
+                k: values.astype(float).round(digits.get(k, 4)).tolist()
+                for k, values in fit._asdict().items()
+            }
             for name, fit in vars(self).items()
             if fit
         }
