@@ -29,7 +29,7 @@ class Medium(NamedTuple):
     rows: int  # the most that a list may have
 
 
-SHEET, PDF = Medium("png", 2, 10), Medium("pdf", 3, 200)
+SHEET, PDF = Medium("png", 2, 8), Medium("pdf", 3, 200)
 
 
 def typeset(data: dict[str, Any], medium: Medium) -> bytes:

@@ -98,7 +98,7 @@ def test_a_cohort_is_calibrated_on_its_whole_recordings_mixed_and_untaught_ones_
     assert sorted(path for path, *_ in passes) == sorted(tmp_path.glob("cohort/frames/*/*"))
     # No picture of a mixed stone was judged by a model that may have learnt from it.
     rows, held = read_rows(tmp_path / "cohort/mixed.csv"), {path: models for path, models, _ in passes}
-    assert all(model.similarity for row in rows for model in held[tmp_path / "cohort" / row["path"]])
+    assert all(model.head for row in rows for model in held[tmp_path / "cohort" / row["path"]])
     case = lithoscope.load(tmp_path / "model").classify_case(tmp_path / "videos/P-108.avi")
     assert (case.prediction.label, case.track_record.of, case.track_record.second_component) == ("COM", 7, 2)
 
