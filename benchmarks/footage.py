@@ -23,7 +23,10 @@ class Footage:
 
     def __init__(self, department: Path, folder: Path) -> None:
         truth = json.loads((department / "truth.json").read_bytes())
-        self.recordings = [department / one["video"] for one in truth[:_STONES]]
+        # A clip is repeated, and a core would then come and go every few seconds.
+        self.recordings = [department / one["video"] for one in truth if one["arrangement"] != "core"][
+            :_STONES
+        ]
         self._folder = folder
 
     def frames(self, height: int | None = None) -> list[Pixels]:

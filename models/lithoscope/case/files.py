@@ -188,4 +188,5 @@ def merit(observation: Observation) -> tuple[float, int]:
 
 def _kind(analysis: FrameAnalysis) -> object:
     observation = analysis.assessment.observation
-    return analysis.assessment.answer.status, observation.leader, observation.mixed, observation.unfamiliar
+    mixed = set(observation.mixed)  # two types of about equal shares often change places
+    return analysis.assessment.answer.status, observation.leader, mixed, observation.unfamiliar
