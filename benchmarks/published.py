@@ -1,7 +1,7 @@
 """The published method on a bundle's backbone and regions, done plainly.
 
-That is five passes in PyTorch, OpenCV's full non-local means, and overlays by matplotlib. It is given the
-tile around the stone, so it spends nothing on decoding a frame or on finding the stone.
+That is five passes in PyTorch, OpenCV's full non-local means, and overlays by matplotlib. It finds the
+stone with the bundle's finder, and does not look for text.
 """
 
 import io
@@ -14,19 +14,27 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from lithoscope.bundle.manifest import Perturbations
+from lithoscope.engine import Engine
 from lithoscope.explain.descriptors import perturb
 from lithoscope.image.arrays import FloatArray, Pixels
+from lithoscope.limits import Limits
+from lithoscope.media.sources import read_frame
+from lithoscope.observe.tiling import lay_tiles
 from lithoscope_training.core.checkpoint import load_checkpoint, run_folder
 from lithoscope_training.families.protopnet.family import FAMILY
 
 
 class Published:
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: Path, engine: Engine) -> None:
+        assert engine.finder
+        self._find, self._preprocessing = engine.finder.find, engine.manifest.preprocessing
         self._network = FAMILY.load(load_checkpoint(run_folder(model)))
 
     @torch.no_grad()
-    def explain(self, tile: Pixels) -> tuple[FloatArray, list[bytes]]:
+    def explain(self, file: bytes) -> tuple[FloatArray, list[bytes]]:
         """4 × prototypes descriptors, and the three best prototypes' overlays."""
+        frame = read_frame(file, Limits())
+        tile = lay_tiles(frame, self._preprocessing, find_stone=self._find).tiles[0].pixels
         strengths, bgr = Perturbations(), cv2.cvtColor(tile, cv2.COLOR_RGB2BGR)
         smooth = cv2.fastNlMeansDenoisingColored(bgr, None, strengths.texture, strengths.texture, 7, 21)
         changed = [perturb(tile, name, strengths) for name in ("hue", "saturation", "intensity")]

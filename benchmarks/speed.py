@@ -118,9 +118,7 @@ class Benchmark:
                 lambda one: client.post("/classify/case", content=one).raise_for_status(), clip, 1
             )
             show("HTTP, a clip", seconds, self._floor(self._classifier.classify_case, clip))
-        frames = (read_frame(file, lithoscope.Limits()) for file in files)
-        tiles = [self._engine.analyse(frame).layout.tiles[0].pixels for frame in frames]
-        theirs = timed(Published(self._model).explain, tiles, 1)
+        theirs = timed(Published(self._model, self._engine).explain, files, 1)
         show("HTTP, 1080p, explained", times["1080p, explained"], theirs, "the published method")
         if self._against:
             with serving(self._against[1], self._against[0]) as client:
@@ -161,7 +159,7 @@ class Benchmark:
 
     @cached_property
     def _start(self) -> float:
-        command = sys.executable, "-c", _OPEN, *self._model.glob("*.onnx")
+        command = [sys.executable, "-c", _OPEN, *map(str, self._model.glob("*.onnx"))]
         return median(run_measured(*command).seconds for _ in range(_ROUNDS))
 
     def _command(self, *arguments: str | Path) -> tuple[Run, float]:
