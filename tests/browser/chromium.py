@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 from support.needs import ROOT, lacking, program
+from support.server import wait_until
 
 DESKTOP = {"width": 1440, "height": 900}
 TABLET = {"width": 820, "height": 1180}
@@ -70,4 +71,6 @@ def serious_faults(page):
 
 def await_pictures(page, within="main"):
     expect(page.locator(f"{within} .picture:not(:has(img, canvas, .absent))")).to_have_count(0)
-    page.evaluate("Promise.all([...document.images].map((image) => image.decode()))")
+    # On a live page, a picture may still lack its source, or be replaced meanwhile.
+    decoded = "Promise.all([...document.images].map((image) => image.decode())).then(() => true, () => false)"
+    wait_until(lambda: page.evaluate(decoded), "the pictures")
