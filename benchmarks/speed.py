@@ -41,7 +41,7 @@ from lithoscope.observe.stone import SIDE
 from lithoscope_training.segmentation.encoder import default_encoder
 
 PARTS = "python", "http", "reports", "stream", "commands", "pacs", "video", "training", "review"
-_ROUNDS = 3
+_ROUNDS = 2
 _OPEN = "import sys, numpy, cv2, onnxruntime as o; [o.InferenceSession(g, providers=['CPUExecutionProvider']) for g in sys.argv[1:]]"  # noqa: E501
 
 

@@ -58,7 +58,10 @@ def clip(box: Box, bounds: Box) -> Box:
 def resize(picture: Pixels, width: int, height: int) -> Pixels:
     """The one resampling that training and serving share."""
     # OpenCV averages 2 × 2 pixels far more quickly than other areas. Up to a reduction by four, linear
-    # interpolation to twice the size passes over no pixel, and the two steps blur as much as one.
+    # interpolation to twice the size passes over no pixel, and the two steps blur as much as one. A larger
+    # picture is halved first.
+    while 4 * width < picture.shape[1] and 4 * height < picture.shape[0]:
+        picture = cv2.resize(picture, ((picture.shape[1] + 1) // 2, (len(picture) + 1) // 2))
     if 2 * width < picture.shape[1] <= 4 * width and 2 * height < picture.shape[0] <= 4 * height:
         picture = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     method = cv2.INTER_AREA if width < picture.shape[1] else cv2.INTER_CUBIC
