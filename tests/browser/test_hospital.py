@@ -33,7 +33,7 @@ def client(tmp_path_factory):
                 {"label": LABEL, "similarity": 3.25, "picture": pictures[-1]},
                 {"label": "UA", "similarity": 1.5, "picture": None},
             ]
-    content["prototypes"][-1] |= {"source": None, "source_box": None}
+            prototype |= {"source": None, "source_box": None}
     write_bundle(Bundle(Manifest.model_validate(content), bundle.files), folder / "model")
     with serving(folder / "log", "--model", folder / "model", env={"LITHOSCOPE_API_KEY": KEY}) as running:
         yield running
@@ -92,7 +92,7 @@ def test_the_gallery_marks_a_neighbour_of_another_class_in_words(page):
     give_key(page)
     page.get_by_role("link", name=NAME).click()
     expect(page.get_by_role("heading", level=2)).to_have_text(f"{NAME} type {NAME}")
-    card = page.get_by_role("article").last
+    card = page.get_by_role("article").filter(has_text="In its source view").last  # a whole stone has none
     expect(card.get_by_role("listitem")).to_contain_text([f"{NAME} similarity 3.25", "other type Uric acid"])
     expect(card).to_contain_text("1 of 2 is of its own type")
     await_pictures(page)

@@ -66,6 +66,7 @@ def test_the_paper_recipe_runs_every_phase_on_resnet50(tmp_path, capsys):
 def test_each_backbone_and_loss_trains_exports_and_classifies(targets, tmp_path, backbone, stages, loss):
     recipe = toy_recipe(
         backbone={"name": backbone, "stages": stages, "weights": "random", "frozen": False},
+        network={"start": "random"},  # so that only training moves the head
         schedule=SHORT | {"cycles": 1},
         loss=loss,
         export={"perturbations": "published", "descriptor_images": 2},

@@ -196,5 +196,5 @@ def test_a_header_that_asks_for_absurd_memory_is_the_files_fault():
     tiff = encode(PICTURE, "TIFF", compression="tiff_lzw", tiffinfo={60_001: 2**20, 60_002: 2**20})
     for stand_in, tag in ((60_001, 322), (60_002, 323)):  # the width and height of a tile
         tiff = tiff.replace(struct.pack("<HH", stand_in, 4), struct.pack("<HH", tag, 4))
-    assert refusal(tiff).code == "damaged"
+    assert refusal(tiff).code in ("damaged", "too_many_pixels")  # Pillow 13.1 refuses such a tile by itself
     assert refusal(dataset(PICTURE, SamplesPerPixel=60_000)).code == "unsupported_encoding"
