@@ -1,6 +1,7 @@
 """Count the pictures that pass a bundle's graphs, from which the least time of a job follows.
 
-As a program, it is the `lithoscope` command, and leaves the counts in the file that is its first argument.
+As a program, it is the `lithoscope` command, and leaves the counts and its peak memory in the file that is
+its first argument.
 """
 
 import atexit
@@ -22,9 +23,14 @@ def _counted(graph: Graph, rows: Any, names: Any = None) -> Any:
     return _run(graph, rows, names)
 
 
+def _peak_megabytes() -> float:
+    """`getrusage` would count the memory of the process that started this one."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 Graph.run = _counted  # type: ignore[method-assign, assignment]
 
 if __name__ == "__main__":
     file = Path(sys.argv.pop(1))
-    atexit.register(lambda: file.write_text(json.dumps(list(counts.items()))))
+    atexit.register(lambda: file.write_text(json.dumps([list(counts.items()), _peak_megabytes()])))
     main()

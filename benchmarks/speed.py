@@ -166,7 +166,8 @@ class Benchmark:
         """With its floor."""
         counted = self._folder / "passes.json"
         done = run_measured(sys.executable, Path(__file__).with_name("passes.py"), counted, *arguments)
-        return done, self._start + self._passes(dict(json.loads(counted.read_bytes())))
+        pictures, megabytes = json.loads(counted.read_bytes())
+        return done._replace(megabytes=megabytes), self._start + self._passes(dict(pictures))
 
     def _new(self, name: str) -> Path:
         shutil.rmtree(folder := self._folder / name, ignore_errors=True)
