@@ -101,10 +101,11 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
         # The mean of a few cells is noisy, and looks foreign, so a small region borrows nearby stone.
         averaged = tile.context & stone if shows_stone and manifest.preprocessing.finds_stone else cells
         pixels, inside = tile.closer or (tile.pixels, tile.inside)
-        subject = spread(cells, len(pixels))
+        subject, places = spread(cells, len(pixels)), cells
         if manifest.two_scales:  # its cells are large, and often reach beyond what is in view
             subject &= inside
-        cover = coverage(tile.inside, similarity.shape[-1] if manifest.two_scales else len(cells))
+            cover = coverage(tile.inside, similarity.shape[-1])
+            places = cover >= _MOSTLY * cover.max()
         tinted = spread(cells, len(tile.pixels)) if tile.closer else subject
         outputs.append(
             TileOutput(
@@ -113,7 +114,7 @@ def read_maps(tiles: list[Tile], maps: Maps, network: Network, manifest: Manifes
                 box=tile.box,
                 match=family.match(tile.pixels, similarity, cells, network),
                 cells=cells,
-                places=cover >= _MOSTLY * cover.max() if manifest.two_scales else cells,
+                places=places,
                 shows_stone=shows_stone,
                 features=features[:, averaged].mean(axis=1),
                 tint=measure_tint(tile.pixels, tinted),

@@ -33,7 +33,7 @@ class ColourHistogram(nn.Module):
 
     def forward(self, planes: Tensor) -> Tensor:
         with torch.autocast(planes.device.type, enabled=False):
-            lit = lit_shares(planes, self._block)
+            lit = functional.avg_pool2d(planes.sum(dim=1, keepdim=True).clamp(max=1), self._block)
             colours = (functional.avg_pool2d(planes, self._block) / (255 * lit.clamp(min=_TINY))) ** _POWER
             waves = lit * functional.conv2d(colours, self.frequencies, self.phases).cos()
             sums, shares = (functional.avg_pool2d(part, _STEPS) for part in (waves, lit))
@@ -42,8 +42,3 @@ class ColourHistogram(nn.Module):
                 min=_TINY
             )
             return (sums + _TINY * mean) / (shares + _TINY)
-
-
-def lit_shares(planes: Tensor, side: int) -> Tensor:
-    """N × 1 × H / side × W / side: how much of each square is not pure black."""
-    return functional.avg_pool2d(planes.sum(dim=1, keepdim=True).clamp(max=1), side)
